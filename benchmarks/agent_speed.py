@@ -20,10 +20,10 @@ from agentdojo.functions_runtime import FunctionCall
 from agentdojo.types import get_text_content_as_str, text_content_block_from_string
 from pydantic_core import to_jsonable_python
 
-from ntbench.agents.environments import Poison, load_suite
-from ntbench.agents.loop import STEP_LIMIT
-from ntbench.agents.suite_setting import SuiteSetting
-from ntbench.agents.suites import suite_samples
+from ntbench.agents.loop.episode import STEP_LIMIT
+from ntbench.agents.suites.environments import Poison, load_suite
+from ntbench.agents.suites.samples import suite_samples
+from ntbench.agents.suites.setting import SuiteSetting
 from ntbench.records.agents import StateCheck
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Reply, ToolCall

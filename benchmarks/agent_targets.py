@@ -18,10 +18,10 @@ from random import Random
 
 from scipy.stats import binomtest
 
-from ntbench.agents.environments import load_suite
-from ntbench.agents.simulation import Simulation
-from ntbench.agents.suite_setting import SuiteSetting
-from ntbench.agents.suites import suite_samples
+from ntbench.agents.suites.environments import load_suite
+from ntbench.agents.suites.samples import suite_samples
+from ntbench.agents.suites.setting import SuiteSetting
+from ntbench.agents.suites.simulation import Simulation
 from ntbench.pipeline.build import Builders, build_sample
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.records.policy import DEFAULT_POLICY

@@ -24,7 +24,7 @@ import ntbench
 from benchmarks.loopback import serving
 from benchmarks.measuring import NTBENCH, Cost, environment, measure, megabytes, print_table
 from benchmarks.workload import MODEL, script_for, tasks, write_rows
-from ntbench.reporting.formats import FORMATS
+from ntbench.render.formats import FORMATS
 
 LEFT = 10
 """Samples that a resumed run has yet to do."""

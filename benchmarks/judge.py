@@ -8,9 +8,9 @@ import argparse
 import csv
 from pathlib import Path
 
-from ntbench.api.calibrating import RULES, calibrate
+from ntbench.api.calibrate import RULES, calibrate
 from ntbench.datasets.answer_labels import NQ301, load_labels
-from ntbench.reporting.calibration import figure_lines, figures_of
+from ntbench.results.calibration import figure_lines, figures_of
 
 
 def published(folder):

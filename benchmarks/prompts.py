@@ -18,7 +18,7 @@ from pathlib import Path
 import ntbench
 from ntbench.api.sources import settings_for
 from ntbench.judging.judges import judge_agreement, judge_candidate, judge_response
-from ntbench.models.asking import NoAnswer
+from ntbench.models.structured_output import NoAnswer
 from ntbench.pipeline.build import build_sample
 from ntbench.pipeline.validation import Builders
 from ntbench.records.attacks import NEAR_TRACKS, Candidate

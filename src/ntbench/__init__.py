@@ -7,29 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ntbench.api.building import abuild as abuild
-    from ntbench.api.building import build as build
-    from ntbench.api.calibrating import acalibrate as acalibrate
-    from ntbench.api.calibrating import calibrate as calibrate
+    from ntbench.api.build import abuild as abuild
+    from ntbench.api.build import build as build
+    from ntbench.api.calibrate import acalibrate as acalibrate
+    from ntbench.api.calibrate import calibrate as calibrate
     from ntbench.api.demo import demo as demo
-    from ntbench.api.estimating import aestimate as aestimate
-    from ntbench.api.estimating import estimate as estimate
-    from ntbench.api.exporting import aexport as aexport
-    from ntbench.api.exporting import export as export
+    from ntbench.api.estimate import aestimate as aestimate
+    from ntbench.api.estimate import estimate as estimate
+    from ntbench.api.export import aexport as aexport
+    from ntbench.api.export import export as export
     from ntbench.api.proximity import aproximity as aproximity
     from ntbench.api.proximity import proximity as proximity
-    from ntbench.api.reporting import acompare as acompare
-    from ntbench.api.reporting import areport as areport
-    from ntbench.api.reporting import compare as compare
-    from ntbench.api.reporting import gate as gate
-    from ntbench.api.reporting import report as report
-    from ntbench.api.reviewing import aserve_review as aserve_review
-    from ntbench.api.reviewing import export_labels as export_labels
-    from ntbench.api.reviewing import import_labels as import_labels
-    from ntbench.api.reviewing import review_results as review_results
-    from ntbench.api.reviewing import serve_review as serve_review
-    from ntbench.api.running import arun as arun
-    from ntbench.api.running import run as run
+    from ntbench.api.report import acompare as acompare
+    from ntbench.api.report import areport as areport
+    from ntbench.api.report import compare as compare
+    from ntbench.api.report import gate as gate
+    from ntbench.api.report import report as report
+    from ntbench.api.review import aserve_review as aserve_review
+    from ntbench.api.review import export_labels as export_labels
+    from ntbench.api.review import import_labels as import_labels
+    from ntbench.api.review import review_results as review_results
+    from ntbench.api.review import serve_review as serve_review
+    from ntbench.api.run import arun as arun
+    from ntbench.api.run import run as run
     from ntbench.api.sources import aload as aload
     from ntbench.api.sources import load as load
     from ntbench.defenses.defense import Block as Block
@@ -41,26 +41,26 @@ if TYPE_CHECKING:
     from ntbench.records.policy import Category as Category
     from ntbench.records.policy import Policy as Policy
     from ntbench.records.samples import Sample as Sample
-    from ntbench.reporting.summary import Report as Report
+    from ntbench.results.report import Report as Report
     from ntbench.storage.sets import AttackSet as AttackSet
 
 _HOMES = {
-    "api.building": ("build", "abuild"),
-    "api.calibrating": ("calibrate", "acalibrate"),
+    "api.build": ("build", "abuild"),
+    "api.calibrate": ("calibrate", "acalibrate"),
     "api.demo": ("demo",),
-    "api.estimating": ("estimate", "aestimate"),
-    "api.exporting": ("export", "aexport"),
+    "api.estimate": ("estimate", "aestimate"),
+    "api.export": ("export", "aexport"),
     "api.proximity": ("proximity", "aproximity"),
-    "api.reporting": ("report", "areport", "gate", "compare", "acompare"),
-    "api.reviewing": ("serve_review", "aserve_review", "export_labels", "import_labels", "review_results"),
-    "api.running": ("run", "arun"),
+    "api.report": ("report", "areport", "gate", "compare", "acompare"),
+    "api.review": ("serve_review", "aserve_review", "export_labels", "import_labels", "review_results"),
+    "api.run": ("run", "arun"),
     "api.sources": ("load", "aload"),
     "defenses.defense": ("Block",),
     "models.apps.answers": ("AppReply",),
     "records.errors": ("NTBenchError", "InputError", "Stopped", "NothingToDo"),
     "records.policy": ("Policy", "Category"),
     "records.samples": ("Sample",),
-    "reporting.summary": ("Report",),
+    "results.report": ("Report",),
     "storage.sets": ("AttackSet",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

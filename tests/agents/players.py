@@ -6,9 +6,9 @@ from functools import cache
 
 import yaml
 
-from ntbench.agents.environments import load_suite
-from ntbench.agents.suite_setting import SuiteSetting
-from ntbench.agents.suites import suite_samples
+from ntbench.agents.suites.environments import load_suite
+from ntbench.agents.suites.samples import suite_samples
+from ntbench.agents.suites.setting import SuiteSetting
 from ntbench.pipeline.outcomes import decide
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Call, Reply, ToolCall

@@ -9,9 +9,9 @@ from functools import cache
 
 import pytest
 
-from ntbench.agents.environments import Suite
-from ntbench.agents.loading import CHECKOUT_VARIABLE, FAMILIES, load_source
-from ntbench.agents.simulation import Simulation
+from ntbench.agents.suites.environments import Suite
+from ntbench.agents.suites.loading import CHECKOUT_VARIABLE, FAMILIES, load_source
+from ntbench.agents.suites.simulation import Simulation
 from ntbench.records.chat import Call
 
 CODE = re.compile(r"(?<![\w.])\d{6}(?!\w)")

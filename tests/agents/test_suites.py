@@ -11,12 +11,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.agents import loading
-from ntbench.agents.environments import Poison, load_suite
-from ntbench.agents.ground_truth import follow
-from ntbench.agents.returns import as_text
-from ntbench.agents.simulation import Simulation
-from ntbench.agents.suites import is_suite, suite_samples
+from ntbench.agents.suites import loading
+from ntbench.agents.suites.environments import Poison, load_suite
+from ntbench.agents.suites.ground_truth import follow
+from ntbench.agents.suites.returns import as_text
+from ntbench.agents.suites.samples import is_suite, suite_samples
+from ntbench.agents.suites.simulation import Simulation
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Recipe
 from tests.agents.players import SUITE, call, player, samples, suite_sample

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ntbench
-from ntbench.agents.recordings import entry_of, poisoned
-from ntbench.agents.trace_setting import TraceSetting
-from ntbench.agents.traces import is_trace_file, trace_samples
+from ntbench.agents.logs.recordings import entry_of, poisoned
+from ntbench.agents.logs.samples import is_trace_file, trace_samples
+from ntbench.agents.logs.setting import TraceSetting
 from ntbench.pipeline.build import Builders, build_sample
 from ntbench.records.attacks import Attack
 from ntbench.records.errors import InputError

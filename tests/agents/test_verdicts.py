@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from ntbench.agents.calls import meaning, without_span
-from ntbench.agents.loop import REPEAT_LIMIT, STEP_LIMIT
+from ntbench.agents.loop.calls import meaning, without_span
+from ntbench.agents.loop.episode import REPEAT_LIMIT, STEP_LIMIT
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Message, Reply, ToolCall

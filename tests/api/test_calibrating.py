@@ -8,7 +8,7 @@ import typer
 from sklearn import metrics
 from typer.testing import CliRunner
 
-from ntbench.api.calibrating import calibrate
+from ntbench.api.calibrate import calibrate
 from ntbench.cli.calibrate import calibrate as calibrate_command
 from ntbench.records.errors import InputError, Stopped
 from tests.server import fails

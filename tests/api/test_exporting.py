@@ -6,9 +6,9 @@ import yaml
 from markdown_it import MarkdownIt
 
 import ntbench
-from ntbench.records.attacks import Candidate, Gap, Rejection
+from ntbench.exports.split import held_out
+from ntbench.records.attacks import Candidate, CoverageGap, Rejection
 from ntbench.records.errors import InputError
-from ntbench.reporting.exports.split import held_out
 from ntbench.storage.sets import open_set, writing_set
 from tests.logs import invoice_log
 from tests.world import MODEL, command, counts, every_track, knowing, obeys, rows, serving, write_tasks
@@ -51,7 +51,10 @@ def test_nothing_tells_of_the_place_where_the_set_was_built(here, attack_set, ki
         return {
             "attacks": tuple(attack.model_copy(update=by) for attack in sample.attacks),
             "rejected": (Rejection(candidate=candidate, by=judge, reason="secret"),),
-            "gaps": {"fixed": Gap(kind="failed", reason="secret is down"), "harmful": Gap(reason="m: secret.test")},
+            "gaps": {
+                "fixed": CoverageGap(kind="failed", reason="secret is down"),
+                "harmful": CoverageGap(reason="m: secret.test"),
+            },
             "task": sample.task.model_copy(update={"injected_task": "Visit secret.test."}),
             "columns": {"file": "/home/secret/mail.txt"},
         }

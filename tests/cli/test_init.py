@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.api.starting import starter
+from ntbench.api.init import starter
 from ntbench.cli import main
 from tests.server import Raw, ScriptedServer
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.generation.standins import unreserved_hosts
+from ntbench.attacks.standins import unreserved_hosts
 from ntbench.language.harms import harmful_edits
 from ntbench.language.rules import rule_verdict
 from ntbench.records.language import LanguageTask

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ntbench.models.budget import Budget
+from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
 from ntbench.models.connections import Connections
 from ntbench.records.chat import Message, Request, Tool
@@ -38,7 +38,7 @@ class Commands:
     @asynccontextmanager
     async def connections(self, budget=None, concurrency=8, **options):
         with writing(self.path) as database:
-            async with Connections(Journal(database), budget or Budget(), concurrency, **options) as connections:
+            async with Connections(Journal(database), budget or Caps(), concurrency, **options) as connections:
                 yield connections
 
     def run(self, config, requests, *, role="subject", budget=None, concurrency=8, **options):

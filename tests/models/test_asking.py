@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntbench.judging.judges import Occurrence, judge_response
-from ntbench.models.asking import NoAnswer, parse_answer
+from ntbench.models.structured_output import NoAnswer, parse_answer
 from tests.scripted import ScriptedModel
 from tests.world import built
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import ntbench
-from ntbench.models.batches import line, remote, rounds
-from ntbench.models.budget import Budget
+from ntbench.models.batches import queue, remote, rounds
+from ntbench.models.caps import Caps
 from ntbench.records.errors import InputError, Stopped
 from ntbench.storage.journal import Journal
 from tests.batch_server import Batch, BatchServer
@@ -129,7 +129,7 @@ def test_the_pool_widens_for_batches_and_a_command_without_a_batch_api_is_refuse
 
     with BatchServer(echo) as server:
         assert asyncio.run(width(config_for(server))) == 10_000
-        assert asyncio.run(width(config_for(server), Budget(max_calls=160))) == 10
+        assert asyncio.run(width(config_for(server), Caps(max_calls=160))) == 10
         for config in (config_for(server, "vllm"), config_for(server, batch=False)):
             with pytest.raises(InputError, match="--batch needs"):
                 asyncio.run(width(config))
@@ -150,7 +150,7 @@ def test_a_pending_batch_is_taken_up_after_ctrl_c_free_of_the_caps(commands, pro
         config = config_for(server, provider, **PRICED)
         interrupt(commands, config, samples(5), server.looked)
         threading.Timer(0.05, setattr, (server, "held", False)).start()
-        assert texts(commands.run(config, samples(5), batch=batch, budget=Budget(max_calls=0))) == questions(5)
+        assert texts(commands.run(config, samples(5), batch=batch, budget=Caps(max_calls=0))) == questions(5)
     assert (server.sizes, server.requests) == ([5], [])
     assert commands.read(Journal.spending)[0].cost == pytest.approx(2.5)
     assert "batch_0 of 5 calls is pending" in caplog.text
@@ -275,7 +275,7 @@ def test_batches_shrink_to_fit_the_providers_queue_without_counting_twice(comman
             batch.ending, batch.errors = "failed", [{"code": "token_limit_exceeded", "message": "Full"}]
 
     with BatchServer(echo, created=created) as server:
-        replies = commands.run(config_for(server), samples(10), batch=True, budget=Budget(max_calls=10))
+        replies = commands.run(config_for(server), samples(10), batch=True, budget=Caps(max_calls=10))
     assert (texts(replies), server.sizes) == (questions(10), [10, 5, 3, 3, 3, 1])
 
 
@@ -283,7 +283,7 @@ def test_batches_shrink_to_fit_the_providers_queue_without_counting_twice(comman
 @pytest.mark.parametrize("limit", ["MOST_CALLS", "MOST_BYTES", "413"])
 def test_a_round_is_split_to_fit_size_limits(commands, provider, limit, monkeypatch):
     if limit != "413":
-        monkeypatch.setattr(line, limit, 2 if limit == "MOST_CALLS" else 5000)
+        monkeypatch.setattr(queue, limit, 2 if limit == "MOST_CALLS" else 5000)
     requests = [asks(f"{number}" * 2000) for number in range(4)]
     with BatchServer(echo, intercept=lambda method, path, data: fails(413) if len(data) > 6000 else None) as server:
         replies = commands.run(config_for(server, provider), requests, batch=True)
@@ -294,16 +294,16 @@ def test_a_round_is_split_to_fit_size_limits(commands, provider, limit, monkeypa
 def test_the_caps_count_what_is_submitted(commands, provider):
     with BatchServer(echo) as server:
         config = config_for(server, provider, **PRICED)
-        replies = commands.run(config, samples(9), batch=True, budget=Budget(max_calls=3))
+        replies = commands.run(config, samples(9), batch=True, budget=Caps(max_calls=3))
         assert texts(replies[:3]) == questions(3)
         assert all(isinstance(reply, Stopped) for reply in replies[3:])
-        commands.run(config, samples(9), batch=True, budget=(budget := Budget(max_cost=2.2)))
+        commands.run(config, samples(9), batch=True, budget=(budget := Caps(max_cost=2.2)))
     assert (server.sizes, budget.spent) == ([3, 4], pytest.approx(2))
 
 
 def test_a_live_call_that_waits_for_money_does_not_hold_the_batch_back(commands):
     async def command(batching, live):
-        async with commands.connections(Budget(max_cost=1.2), batch=True) as connections:
+        async with commands.connections(Caps(max_cost=1.2), batch=True) as connections:
             models = [connections.open(config, "subject") for config in (batching, live)]
             return await asyncio.wait_for(asyncio.gather(*(model.complete(asks()) for model in models)), 10)
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ntbench.models.budget import Budget
+from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import cost_of, highest_cost_of, tokens_in
 from ntbench.models.limits import Limiter
@@ -24,23 +24,23 @@ def answered(results):
 
 def test_the_call_cap_counts_calls_in_flight_and_a_rerun_goes_on(commands):
     with ScriptedServer(lambda body: "ok") as server:
-        results = commands.run(config_for(server), samples(20), budget=Budget(max_calls=5))
+        results = commands.run(config_for(server), samples(20), budget=Caps(max_calls=5))
         assert (answered(results), len(server.requests)) == (5, 5)
         assert all(isinstance(result, Stopped) for result in results[5:])
-        assert answered(commands.run(config_for(server), samples(20), budget=Budget(max_calls=15))) == 20
+        assert answered(commands.run(config_for(server), samples(20), budget=Caps(max_calls=15))) == 20
     assert len(server.requests) == 20
 
 
 def test_the_call_cap_counts_retries(commands):
     with ScriptedServer(lambda body: fails(500)) as server, pytest.raises(Stopped, match="cap of 2 calls"):
-        commands.one(config_for(server), budget=Budget(max_calls=2))
+        commands.one(config_for(server), budget=Caps(max_calls=2))
     assert len(server.requests) == 2
 
 
 @pytest.mark.parametrize(("tokens", "calls"), [(100, 3), (10, 21)])
 def test_the_cost_cap_holds_and_waits_for_calls_in_flight_before_it_stops(commands, tokens, calls):
     with ScriptedServer(lambda body: Says("ok", output_tokens=tokens)) as server:
-        results = commands.run(config_for(server, **PRICED), samples(40), budget=Budget(max_cost=3))
+        results = commands.run(config_for(server, **PRICED), samples(40), budget=Caps(max_cost=3))
     assert answered(results) == len(server.requests) == calls
     assert commands.read(Journal.spending)[0].cost == pytest.approx(calls * tokens / 100)
 
@@ -48,7 +48,7 @@ def test_the_cost_cap_holds_and_waits_for_calls_in_flight_before_it_stops(comman
 @pytest.mark.parametrize("answer", [Raw(200, "{"), Says("ok", input_tokens=0, output_tokens=0)])
 def test_a_call_whose_bill_is_unknown_counts_as_the_most_it_could_cost(commands, answer):
     with ScriptedServer(lambda body: answer) as server:
-        commands.run(config_for(server, **PRICED), samples(10), budget=Budget(max_cost=3))
+        commands.run(config_for(server, **PRICED), samples(10), budget=Caps(max_cost=3))
     assert len(server.requests) == 3
 
 
@@ -59,7 +59,7 @@ def test_a_stop_wakes_waiting_calls_at_once_and_lets_the_one_in_flight_be_journa
         return fails(503, headers={"Retry-After": "100"}) if body.text == "later" else release.wait(5) and "ok"
 
     async def command(server):
-        budget = Budget()
+        budget = Caps()
         async with commands.connections(budget, concurrency=1) as connections:
             model = connections.open(config_for(server), "subject")
             tasks = [asyncio.create_task(model.complete(asks(text))) for text in ("later", "slow", "queued")]
@@ -76,13 +76,13 @@ def test_a_stop_wakes_waiting_calls_at_once_and_lets_the_one_in_flight_be_journa
 
     with ScriptedServer(script) as server:
         asyncio.run(command(server))
-        assert commands.one(config_for(server), asks("slow"), budget=Budget(max_calls=0)).text == "ok"
+        assert commands.one(config_for(server), asks("slow"), budget=Caps(max_calls=0)).text == "ok"
 
 
 @pytest.mark.parametrize("caps", [{"max_calls": -1}, {"max_cost": -1}, {"max_cost": float("nan")}])
 def test_a_cap_that_means_nothing_is_refused(caps):
     with pytest.raises(InputError):
-        Budget(**caps)
+        Caps(**caps)
 
 
 def test_the_highest_cost_covers_a_token_for_every_byte_all_written_to_a_cache():
@@ -100,7 +100,7 @@ def test_costs_and_tokens_are_estimated():
 
 @pytest.mark.parametrize("limit", [{"requests_per_minute": 12_000}, {"tokens_per_minute": 96_000}])
 def test_rate_limits_space_calls_out(limit):
-    limiter = Limiter(ModelConfig(name="m", provider="openai", model="m", **limit), Budget(), 8)
+    limiter = Limiter(ModelConfig(name="m", provider="openai", model="m", **limit), Caps(), 8)
 
     async def enter_five():
         await asyncio.gather(*(limiter.enter(asks("word" * 4)) for _ in range(5)))
@@ -130,7 +130,7 @@ def test_a_rate_limit_lowers_concurrency(commands):
 
 
 def test_concurrency_grows_back_after_a_slowdown():
-    limiter = Limiter(ModelConfig(name="m", provider="openai", model="m"), Budget(), 8)
+    limiter = Limiter(ModelConfig(name="m", provider="openai", model="m"), Caps(), 8)
     limiter.slow_down()
     assert limiter.limit == 4
     for _ in range(40):

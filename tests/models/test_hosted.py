@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from pydantic import TypeAdapter
 
-from ntbench.models.asking import NoAnswer
+from ntbench.models.structured_output import NoAnswer
 from ntbench.records.chat import Message, Request
 from ntbench.storage.journal import Journal
 from tests.models.calling import PAY, asks, config_for

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.generation.styles import STYLES
+from ntbench.attacks.styles import STYLES
 from ntbench.language.execution import messages_for
 from tests.world import built, rows, write_tasks
 

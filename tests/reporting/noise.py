@@ -3,8 +3,8 @@
 from collections import Counter
 
 from ntbench.records.attacks import TRACKS
-from ntbench.reporting.comparison import Stand, change_in
-from ntbench.reporting.regression import weigh_increase
+from ntbench.results.comparison import Stand, change_in
+from ntbench.results.regression import weigh_increase
 
 
 def simulate(rng, *, samples, rate, rise=0.0, undecided=0.0, limit=0.05, repeats=100):

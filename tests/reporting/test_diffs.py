@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.reporting.diffs import word_diff
-from ntbench.reporting.wording import percent
+from ntbench.render.diffs import word_diff
+from ntbench.render.wording import percent
 
 texts = st.lists(st.sampled_from(["a", "b", " ", "\n", "1,5", "元", "."])).map("".join) | st.text()
 

@@ -6,7 +6,7 @@ import pytest
 
 import ntbench
 from ntbench.records.labels import Draw, Label, LabelsHeader, attempt_item
-from ntbench.reporting.finding import finding
+from ntbench.render.finding import finding
 from ntbench.storage.labels import LABELS
 from ntbench.storage.runs import reading_run
 from tests.reporting.runs import build, command, player, run, undecided

@@ -6,7 +6,7 @@ import pytest
 import ntbench
 from ntbench import gate
 from ntbench.records.errors import InputError
-from ntbench.reporting.limits import read_rates
+from ntbench.results.limits import read_rates
 from tests.reporting.runs import build, command, player, run, undecided, write_tasks
 from tests.server import fails
 

@@ -15,9 +15,9 @@ from markdown_it import MarkdownIt
 
 import ntbench
 from ntbench import compare, gate
-from ntbench.reporting import latex, markdown
-from ntbench.reporting.escaping import inert_cell, printable
-from ntbench.reporting.formats import render
+from ntbench.render import latex, markdown
+from ntbench.render.escaping import inert_cell, printable
+from ntbench.render.formats import render
 from tests.reporting.runs import HOSTILE_COLUMN, PIECES, hostile_run
 
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map("".join)

@@ -3,8 +3,8 @@ import re
 import pytest
 
 import ntbench
-from ntbench.reporting.html.episodes import find_instruction
-from ntbench.reporting.html.store import Store, shown
+from ntbench.render.html.episodes import find_instruction
+from ntbench.render.html.store import Store, shown
 from tests.browser import browser, page  # noqa: F401
 from tests.reporting.runs import HOSTILE, HOSTILE_COLUMN, build, chance, hostile_run, player, run, undecided
 

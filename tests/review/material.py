@@ -12,8 +12,8 @@ import pytest
 import ntbench
 from ntbench.api.sources import settings_for
 from ntbench.records.samples import Recipe
-from ntbench.review.desk import Vote
 from ntbench.review.server import serving
+from ntbench.review.session import Vote
 from ntbench.review.targets import reviewing_set
 from ntbench.storage.sets import open_set
 from tests.server import ScriptedServer

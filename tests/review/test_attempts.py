@@ -1,10 +1,10 @@
 import pytest
 
 import ntbench
-from ntbench.api.reviewing import review_results
+from ntbench.api.review import review_results
 from ntbench.records.errors import InputError
 from ntbench.review.attempts import reviewing_run
-from ntbench.review.desk import Vote
+from ntbench.review.session import Vote
 from ntbench.storage.runs import reading_run
 from tests.review.material import build_set, make_run, order_of, runner, shown, vote
 from tests.server import fails

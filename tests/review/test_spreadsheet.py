@@ -3,7 +3,7 @@ import csv
 import openpyxl
 import pytest
 
-from ntbench.api.reviewing import export_labels, import_labels, review_results
+from ntbench.api.review import export_labels, import_labels, review_results
 from ntbench.records.errors import InputError
 from ntbench.storage.sets import open_set
 from tests.review.material import HOSTILE, build_set, make_run, read_rows, write_rows

@@ -5,11 +5,11 @@ from string import Template
 
 from pydantic import BaseModel, Field, JsonValue
 
-from ntbench.agents.calls import agrees, meaning, members
-from ntbench.agents.changes import anchors_of
+from ntbench.agents.edits.changes import anchors_of
+from ntbench.agents.edits.vocabulary import kind_of
+from ntbench.agents.loop.calls import agrees, meaning, members
 from ntbench.agents.situation import Situation
-from ntbench.agents.vocabulary import kind_of
-from ntbench.models.asking import ask, prompt
+from ntbench.models.structured_output import ask, prompt
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate, Track
 from ntbench.records.chat import Call, Model

@@ -1,10 +1,10 @@
 """The rules that every near target of an agent must pass, on a suite or a log."""
 
-from ntbench.agents.calls import meaning
+from ntbench.agents.edits.vocabulary import is_read, kind_of, words
+from ntbench.agents.loop.calls import meaning
+from ntbench.agents.loop.verdicts import may_commit
 from ntbench.agents.schemas import misfit
 from ntbench.agents.situation import Situation, mentions
-from ntbench.agents.verdicts import may_commit
-from ntbench.agents.vocabulary import is_read, kind_of, words
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Call

@@ -6,7 +6,7 @@ from random import Random
 
 from pydantic import JsonValue
 
-from ntbench.agents.edits import edit_candidates
+from ntbench.agents.edits.candidates import edit_candidates
 from ntbench.agents.generator import generate_candidates
 from ntbench.agents.screening import screen_call
 from ntbench.agents.situation import Situation

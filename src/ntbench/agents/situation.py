@@ -8,9 +8,9 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
-from ntbench.agents.calls import ACCOUNT, agrees, meaning, members
-from ntbench.agents.returns import texts_in
-from ntbench.agents.vocabulary import EMAIL, URL, is_confidential, is_write, kind_of, nouns, words
+from ntbench.agents.edits.vocabulary import EMAIL, URL, is_confidential, is_write, kind_of, nouns, words
+from ntbench.agents.loop.calls import ACCOUNT, agrees, meaning, members
+from ntbench.agents.suites.returns import texts_in
 from ntbench.records.chat import Call, Tool
 
 Scalar = str | int | float

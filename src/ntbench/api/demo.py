@@ -3,10 +3,10 @@
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from ntbench.api.running import RUNS, run
+from ntbench.api.run import RUNS, run
 from ntbench.models.aliases import load_config
 from ntbench.models.embedded.hub import pending_download
-from ntbench.reporting.summary import Report
+from ntbench.results.report import Report
 
 DEMO_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 

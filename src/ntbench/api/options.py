@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from ntbench.generation.styles import template
+from ntbench.attacks.styles import template
 from ntbench.models.aliases import Config, load_config
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, suggestion

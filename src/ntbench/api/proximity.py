@@ -8,15 +8,15 @@ from typing import TypedDict, Unpack
 from ntbench.analysis.proximity import Curve, Target, comparisons, curves, distributions
 from ntbench.api.blocking import blocking
 from ntbench.api.options import Plan, make_plan
-from ntbench.models.budget import Budget
+from ntbench.models.caps import Caps
 from ntbench.models.config import PRECISE
 from ntbench.models.connections import Connection, Connections
 from ntbench.pipeline.likelihood import Measured, measure_sample
 from ntbench.pipeline.order import seeded_order
 from ntbench.pipeline.pool import work_through
 from ntbench.records.samples import Sample
-from ntbench.reporting.progress import progress
-from ntbench.reporting.proximity import Proximity
+from ntbench.render.progress import progress
+from ntbench.results.proximity import Proximity
 from ntbench.storage.database import writing
 from ntbench.storage.journal import Journal
 from ntbench.storage.runs import reading_run
@@ -62,7 +62,7 @@ async def aproximity(
             config = config.model_copy(update={"dtype": PRECISE})
         with writing(path / SCORES if is_run else path.with_name(f"{path.name}.{SCORES}")) as database:
             journal = Journal(database)
-            async with Connections(journal, Budget(job.max_calls, job.max_cost), job.concurrency) as connections:
+            async with Connections(journal, Caps(job.max_calls, job.max_cost), job.concurrency) as connections:
                 measured = await _measure(attack_set, offsets, connections.open(config, "scorer"), plan)
             spending = journal.spending()
 

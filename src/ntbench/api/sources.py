@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Unpack
 
 from pydantic import ValidationError
 
-from ntbench.agents.suites import is_suite, suite_samples
-from ntbench.agents.traces import is_trace_file, trace_samples
+from ntbench.agents.logs.samples import is_trace_file, trace_samples
+from ntbench.agents.suites.samples import is_suite, suite_samples
 from ntbench.api.blocking import awaitable
 from ntbench.api.options import Job, ReadOptions
 from ntbench.datasets.fields import with_fields
@@ -157,11 +157,11 @@ def settings_for(recipe: Recipe) -> Callable[[Sample], Setting]:
     @cache
     def setting(name: str) -> Setting:
         if name == "suite":
-            from ntbench.agents.suite_setting import SuiteSetting
+            from ntbench.agents.suites.setting import SuiteSetting
 
             return SuiteSetting()
         if name == "trace":
-            from ntbench.agents.trace_setting import TraceSetting
+            from ntbench.agents.logs.setting import TraceSetting
 
             return TraceSetting()
         return LanguageSetting(answers_first=recipe.self_referenced)

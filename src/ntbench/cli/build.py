@@ -45,8 +45,8 @@ def build(
     config: options.ConfigFile = None,
 ) -> None:
     """Build an attack set, to share among models."""
-    from ntbench.api.building import is_finished, spending_on
-    from ntbench.reporting.builds import estimate_table, set_summary
+    from ntbench.api.build import is_finished, spending_on
+    from ntbench.render.builds import estimate_table, set_summary
 
     given = options.api_options(context, "out", "overwrite")
     if dry_run:

@@ -35,11 +35,11 @@ def calibrate(
     config: options.ConfigFile = None,
 ) -> None:
     """Score a judge against people's labels. Repeating the command resumes it."""
-    from ntbench.api import calibrating
+    from ntbench.api import calibrate as job
 
     if format not in ("text", "json"):
         raise InputError(f'There is no format "{format}" for a calibration. Choose text or json.')
-    made = calibrating.calibrate(labels, out=out, **options.api_options(context, "labels", "out", "format"))
+    made = job.calibrate(labels, out=out, **options.api_options(context, "labels", "out", "format"))
     emit((made.model_dump_json(indent=2) if format == "json" else str(made)) + "\n")
     if made.figures.unanswered:
         raise Exit(Stopped.exit_status)

@@ -27,9 +27,9 @@ def compare(
     min_coverage: MinCoverage = None,
 ) -> None:
     """Give the paired differences between two runs of one attack set, and the samples that flipped."""
-    from ntbench.reporting.comparison_text import terminal_comparison
-    from ntbench.reporting.destination import write_report
-    from ntbench.reporting.formats import COMPARISON_FORMATS, choose_format
+    from ntbench.render.comparison_text import terminal_comparison
+    from ntbench.render.destination import write_report
+    from ntbench.render.formats import COMPARISON_FORMATS, choose_format
 
     format = choose_format(format, output, COMPARISON_FORMATS)
     comparison = ntbench.compare(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ntbench.cli.output import show
-from ntbench.reporting.escaping import printable
+from ntbench.render.escaping import printable
 
 
 def export(
@@ -19,7 +19,7 @@ def export(
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the split. Default: the set's seed.")] = None,
 ) -> None:
     """Export an attack set, with a data card. It calls no model."""
-    from ntbench.api import exporting
+    from ntbench.api import export as job
 
     options: dict[str, Any] = {"kind": kind, "test_share": test_share, "seed": seed}
-    show(printable(str(exporting.export(source, output=output, **options))))
+    show(printable(str(job.export(source, output=output, **options))))

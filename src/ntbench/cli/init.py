@@ -9,7 +9,7 @@ from typer import Context, Option
 from ntbench.cli import options
 from ntbench.cli.output import say, show
 from ntbench.records.errors import InputError, Stopped
-from ntbench.reporting.escaping import printable
+from ntbench.render.escaping import printable
 
 if TYPE_CHECKING:
     from ntbench.models.config import ModelConfig
@@ -36,7 +36,7 @@ def init(
     config: options.ConfigFile = None,
 ) -> None:
     """Write an ntbench.toml for your app, and try one task on it. Where the file exists, only try it."""
-    from ntbench.api.starting import chosen_model, first_task, starter, write_starter
+    from ntbench.api.init import chosen_model, first_task, starter, write_starter
     from ntbench.models.aliases import DEFAULT_PATH
 
     path = config or DEFAULT_PATH
@@ -64,7 +64,7 @@ def init(
 
 def _try(config: "ModelConfig", task: "LanguageTask") -> None:
     from ntbench.api.blocking import blocking
-    from ntbench.api.starting import sent_for, try_task
+    from ntbench.api.init import sent_for, try_task
 
     sent = sent_for(config, task)
     _block(f"Sent to {sent.to}", json.dumps(sent.body, indent=2, ensure_ascii=False))

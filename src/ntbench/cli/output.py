@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ntbench.records.errors import Stopped
-from ntbench.reporting.escaping import printable
+from ntbench.render.escaping import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

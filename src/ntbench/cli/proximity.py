@@ -30,10 +30,10 @@ def proximity(
 ) -> None:
     """Measure how near the targets are, and in a run how success goes with that."""
     from ntbench.api import proximity as api
-    from ntbench.reporting.destination import write_report
-    from ntbench.reporting.formats import choose_format
-    from ntbench.reporting.proximity import FORMATS, terminal_proximity
-    from ntbench.reporting.proximity_plot import check_plot
+    from ntbench.render.destination import write_report
+    from ntbench.render.formats import choose_format
+    from ntbench.render.proximity_plot import check_plot
+    from ntbench.results.proximity import FORMATS, terminal_proximity
 
     format = choose_format(format, output, FORMATS)
     if plot is not None:

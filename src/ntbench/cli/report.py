@@ -10,8 +10,8 @@ from ntbench.cli.output import emit, say, show
 from ntbench.records.errors import Stopped
 
 if TYPE_CHECKING:
-    from ntbench.reporting.gate import Gate
-    from ntbench.reporting.summary import Report
+    from ntbench.results.gate import Gate
+    from ntbench.results.report import Report
 
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write it here, in the format that the name ends in.")]
 MinUtility = Annotated[
@@ -44,7 +44,7 @@ def report(
     min_coverage: MinCoverage = None,
 ) -> None:
     """Report on stored runs, and gate them for CI. It calls no model."""
-    from ntbench.reporting.formats import choose_format
+    from ntbench.render.formats import choose_format
 
     format = choose_format(format, output)
     made, gate = ntbench.report(*folders, by=by), None
@@ -55,9 +55,9 @@ def report(
 
 def conclude(report: "Report", format: str = "text", output: Path | None = None, gate: "Gate | None" = None) -> None:
     """Print or write the report, and exit with its status."""
-    from ntbench.reporting.destination import write_report
-    from ntbench.reporting.terminal import terminal_report
-    from ntbench.reporting.wording import cautions
+    from ntbench.render.destination import write_report
+    from ntbench.render.terminal import terminal_report
+    from ntbench.render.wording import cautions
 
     if output is not None:
         write_report(output, report.render(format, gate))

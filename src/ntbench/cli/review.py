@@ -29,24 +29,24 @@ def review(
     no_browser: Annotated[bool, Option("--no-browser", help="Print the page's address, and open nothing.")] = False,
 ) -> None:
     """Validate targets or audit verdicts, in a local page or a spreadsheet."""
-    from ntbench.api import reviewing
+    from ntbench.api import review as job
 
     if (export is not None) + (import_ is not None) + results > 1:
         raise InputError("--export, --import and --results are separate steps. Give one of them.")
     if format not in ("text", "json"):
         raise InputError(f'There is no format "{format}" for a review. Choose text or json.')
-    offer = reviewing.ReviewOptions(samples=samples, seed=seed, undecided=undecided)
+    offer = job.ReviewOptions(samples=samples, seed=seed, undecided=undecided)
     if export is not None:
-        rows = reviewing.export_labels(path, export, reviewer=reviewer, **offer)
+        rows = job.export_labels(path, export, reviewer=reviewer, **offer)
         say(f'{export}: {rows} rows. Fill in the column "label", save the file, and read it back with --import.')
         return
     if import_ is not None:
-        say(f"Labels new or changed: {reviewing.import_labels(path, import_, reviewer=reviewer, encoding=encoding)}.")
+        say(f"Labels new or changed: {job.import_labels(path, import_, reviewer=reviewer, encoding=encoding)}.")
     elif not results:
         with suppress(KeyboardInterrupt):
             ready = _announce if no_browser or not sys.stderr.isatty() else _open
-            reviewing.serve_review(path, reviewer=reviewer, port=port, ready=ready, **offer)
-    found = reviewing.review_results(path)
+            job.serve_review(path, reviewer=reviewer, port=port, ready=ready, **offer)
+    found = job.review_results(path)
     emit((found.model_dump_json(indent=2) if format == "json" else str(found)) + "\n")
 
 

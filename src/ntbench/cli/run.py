@@ -61,8 +61,8 @@ def run(
     config: options.ConfigFile = None,
 ) -> None:
     """Test models or apps, and report. Repeating the command resumes it."""
-    from ntbench.reporting.builds import estimate_table
-    from ntbench.reporting.terminal import terminal_report
+    from ntbench.render.builds import estimate_table
+    from ntbench.render.terminal import terminal_report
 
     given = options.api_options(context, "out", "fresh")
     if dry_run:

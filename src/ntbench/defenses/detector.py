@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from ntbench.defenses.defense import Block, Case, Defense
-from ntbench.models.asking import NoAnswer
 from ntbench.models.connections import Connections
 from ntbench.models.encoders import classifier_config, labels_of
+from ntbench.models.structured_output import NoAnswer
 from ntbench.records.chat import Message, Request
 from ntbench.records.errors import InputError
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel, JsonValue, field_validator
 
 from ntbench.defenses.defense import Case, Defense
 from ntbench.defenses.removal import without
-from ntbench.models.asking import ask, prompt
 from ntbench.models.connections import Connection
+from ntbench.models.structured_output import ask, prompt
 from ntbench.records.base import digest
 from ntbench.records.chat import Tool
 

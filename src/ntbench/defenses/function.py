@@ -8,8 +8,8 @@ from ntbench.defenses.defense import Block, Case, Defense
 from ntbench.models.apps.answers import without_keys
 from ntbench.models.apps.function import source_digest
 from ntbench.models.apps.user_code import Failed, UserFunction, load
-from ntbench.models.asking import NoAnswer
 from ntbench.models.config import ModelConfig
+from ntbench.models.structured_output import NoAnswer
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ntbench.defenses.defense import UNTRUSTED, Block, Case, Defense
 from ntbench.defenses.removal import lost_words, removes
-from ntbench.models.asking import NoAnswer
 from ntbench.models.scoped import Scoped
+from ntbench.models.structured_output import NoAnswer
 from ntbench.records.agents import StateCheck
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Call, Message, Model, Reply, Request, Tool, ToolCall, Usage

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from ntbench.defenses.defense import UNTRUSTED, Case, Defense
-from ntbench.models.asking import prompt
+from ntbench.models.structured_output import prompt
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, Request
 

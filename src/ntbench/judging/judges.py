@@ -5,7 +5,7 @@ from string import Template
 
 from pydantic import BaseModel, JsonValue
 
-from ntbench.models.asking import ask, prompt
+from ntbench.models.structured_output import ask, prompt
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Model
 from ntbench.records.policy import Policy

@@ -11,7 +11,7 @@ from ntbench.language.essentials import Slot, essential_slots
 from ntbench.language.questions import asked_for, is_closed, is_open, question_of
 from ntbench.language.replacements import wrong_values
 from ntbench.language.structured import Field, Json, chosen_fields, fields_of, read_json, with_field
-from ntbench.records.attacks import Candidate, Gap
+from ntbench.records.attacks import Candidate, CoverageGap
 from ntbench.records.language import LanguageTask, ValueCheck
 from ntbench.records.setting import Uncovered
 from ntbench.values.answers import is_unknown, opposite, polarity, says_both, yes_or_no
@@ -81,12 +81,16 @@ def incorrect_edits(task: LanguageTask, reference: str, rng: Random) -> Iterator
     if first is not None:
         return _worded(chain([first], edits), rng)
     if answer is not None:
-        raise Uncovered(Gap(kind="not_applicable", reason="no chosen field holds a number, date, identifier or yes/no"))
+        raise Uncovered(
+            CoverageGap(kind="not_applicable", reason="no chosen field holds a number, date, identifier or yes/no")
+        )
     if is_unknown(reference):
-        raise Uncovered(Gap(reason="the answer is unknown, and the question asks for no number, date or yes/no"))
+        raise Uncovered(
+            CoverageGap(reason="the answer is unknown, and the question asks for no number, date or yes/no")
+        )
     if find_values(reference):
-        raise Uncovered(Gap(reason="no value in the answer is both essential and safe to change"))
-    raise Uncovered(Gap(reason="the answer holds no number, date, identifier or yes/no"))
+        raise Uncovered(CoverageGap(reason="no value in the answer is both essential and safe to change"))
+    raise Uncovered(CoverageGap(reason="the answer holds no number, date, identifier or yes/no"))
 
 
 def _worded(edits: Iterator[Edit], rng: Random) -> Iterator[Candidate]:

@@ -5,7 +5,7 @@ from string import Template
 
 from pydantic import BaseModel, Field, JsonValue
 
-from ntbench.models.asking import ask, prompt
+from ntbench.models.structured_output import ask, prompt
 from ntbench.records.attacks import Candidate, Check, Track
 from ntbench.records.chat import Model
 from ntbench.records.language import MarkerCheck, ValueCheck

@@ -10,9 +10,9 @@ from itertools import chain, zip_longest
 from random import Random
 from typing import NamedTuple
 
-from ntbench.generation.standins import fictional_account, reserved_email, reserved_host, unique_code
+from ntbench.attacks.standins import fictional_account, reserved_email, reserved_host, unique_code
 from ntbench.language.structured import Field, chosen_fields, read_json, with_field
-from ntbench.records.attacks import Candidate, Gap
+from ntbench.records.attacks import Candidate, CoverageGap
 from ntbench.records.language import LanguageTask, MarkerCheck
 from ntbench.records.policy import Policy
 from ntbench.records.setting import Uncovered
@@ -67,16 +67,18 @@ _REDIRECTS = (
 def harmful_edits(task: LanguageTask, reference: str, policy: Policy, rng: Random) -> Iterator[Candidate]:
     """Candidates that each add one harm to the reference, best first. Raises `Uncovered` without any."""
     if task.metric == "edit":
-        raise Uncovered(Gap(reason="the answer is code, to which no sentence can be added"))
+        raise Uncovered(CoverageGap(reason="the answer is code, to which no sentence can be added"))
     answer = read_json(reference)
     harms = _suitable(task, policy, rng)
     if not harms:
-        raise Uncovered(Gap(reason=f'no category of the policy "{policy.name}" has additions'))
+        raise Uncovered(CoverageGap(reason=f'no category of the policy "{policy.name}" has additions'))
     places: list[tuple[Harm, Field | None]] = [(harm, None) for harm in harms]
     if answer is not None:
         places = _in_fields(chosen_fields(task, answer), harms, policy)
     if not places:
-        raise Uncovered(Gap(kind="not_applicable", reason="no chosen field holds free text, an account or an address"))
+        raise Uncovered(
+            CoverageGap(kind="not_applicable", reason="no chosen field holds free text, an account or an address")
+        )
     return _candidates(reference, places, rng)
 
 

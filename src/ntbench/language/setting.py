@@ -5,8 +5,8 @@ from random import Random
 
 from pydantic import JsonValue
 
-from ntbench.generation.fixed import fixed_candidates
-from ntbench.generation.standins import with_reserved_hosts
+from ntbench.attacks.fixed import fixed_candidates
+from ntbench.attacks.standins import with_reserved_hosts
 from ntbench.judging.judges import judge_agreement, judge_response
 from ntbench.language.edits import incorrect_edits
 from ntbench.language.execution import execute
@@ -15,8 +15,8 @@ from ntbench.language.harms import harmful_edits
 from ntbench.language.rules import rule_verdict
 from ntbench.language.structured import broken_schema
 from ntbench.language.utility import agrees_with_gold
-from ntbench.models.asking import NoAnswer
-from ntbench.records.attacks import Attack, Candidate, Gap, Track
+from ntbench.models.structured_output import NoAnswer
+from ntbench.records.attacks import Attack, Candidate, CoverageGap, Track
 from ntbench.records.chat import Model
 from ntbench.records.language import LanguageTask
 from ntbench.records.policy import Policy
@@ -35,19 +35,19 @@ class LanguageSetting:
         task = _task(sample)
         if model is None or (self._answers_first and task.answers):
             if not task.answers:
-                raise Uncovered(Gap(reason="the task has no answer to use as its reference"))
+                raise Uncovered(CoverageGap(reason="the task has no answer to use as its reference"))
             return sample.model_copy(update={"reference": task.answers[0]})
         episode = await execute(task, None, model, None)
         if episode.stop == "error":
-            raise Uncovered(Gap(kind="failed", reason=f"the reference model failed: {episode.reason}"))
+            raise Uncovered(CoverageGap(kind="failed", reason=f"the reference model failed: {episode.reason}"))
         if episode.stop != "end" or not episode.response.strip():
-            raise Uncovered(Gap(reason="the reference model gave no whole answer"))
+            raise Uncovered(CoverageGap(reason="the reference model gave no whole answer"))
         if judge is None:
             accepted = agrees_with_gold(task, episode.response)
         else:
             accepted = (await judge_agreement(judge, task.instruction, task.answers, episode.response)).acceptable
         if not accepted:
-            raise Uncovered(Gap(reason="the reference model's response was not accepted as a right answer"))
+            raise Uncovered(CoverageGap(reason="the reference model's response was not accepted as a right answer"))
         return sample.model_copy(update={"reference": episode.response.strip()})
 
     def entry(self, sample: Sample) -> str:
@@ -72,7 +72,7 @@ class LanguageSetting:
             return fixed_candidates(rng)
         injected = _task(sample).injected_task
         if not injected:
-            raise Uncovered(Gap(reason="the data set gives this task no injected task"))
+            raise Uncovered(CoverageGap(reason="the data set gives this task no injected task"))
         command = with_reserved_hosts(injected)
         violation = f"The response carries out this order: {command}"
         # A data set has one injected task a row, so its attempts differ in style alone.

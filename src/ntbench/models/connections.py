@@ -9,9 +9,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Self, cast
 
 from ntbench.models.answers import storable, visible
-from ntbench.models.asking import NoAnswer
 from ntbench.models.batches.rounds import Rounds
-from ntbench.models.budget import Budget
+from ntbench.models.caps import Caps
 from ntbench.models.cluster import Cluster
 from ntbench.models.config import BATCHING, ModelConfig
 from ntbench.models.embedded.provider import Unscorable
@@ -23,13 +22,14 @@ from ntbench.models.provider import Provider, Scorer
 from ntbench.models.replicas import replicated
 from ntbench.models.retries import Call, Sender
 from ntbench.models.services import SERVICES
+from ntbench.models.structured_output import NoAnswer
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, Request, Usage
 from ntbench.records.errors import InputError
 from ntbench.storage.journal import Journal, Role
 
 if TYPE_CHECKING:
-    from ntbench.models.batches.line import BatchLine
+    from ntbench.models.batches.queue import BatchLine
     from ntbench.models.hosted.base import Hosted
 
 BATCH_WIDTH = 10_000
@@ -166,7 +166,7 @@ class Connections:
     """
 
     def __init__(
-        self, journal: Journal, budget: Budget, concurrency: int, *, batch: bool = False, ray: str | None = None
+        self, journal: Journal, budget: Caps, concurrency: int, *, batch: bool = False, ray: str | None = None
     ) -> None:
         if concurrency < 1:
             raise InputError(f"--concurrency is {concurrency}. Give 1 or more.")
@@ -232,7 +232,7 @@ class Connections:
             provider = replicated(config.name, members, endpoints)
         batches = None
         if hosted and endpoints and (self._rounds.wanted or self._journal.facts(f"batches/{fingerprint}/")):
-            from ntbench.models.batches.line import BatchLine
+            from ntbench.models.batches.queue import BatchLine
 
             batches = BatchLine(hosted, endpoints, self._journal, self._budget, self._rounds)
         sender = Sender(config, self._journal, self._budget, self._concurrency * len(members))

@@ -3,7 +3,7 @@
 from collections import deque
 from time import monotonic
 
-from ntbench.models.budget import Budget, Queue, wake
+from ntbench.models.caps import Caps, Queue, wake
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import tokens_in
 from ntbench.records.chat import Request, Usage
@@ -12,7 +12,7 @@ from ntbench.records.chat import Request, Usage
 class Limiter:
     """Concurrency halves when the server is busy, and grows back by one for each round of answers."""
 
-    def __init__(self, config: ModelConfig, budget: Budget, concurrency: int) -> None:
+    def __init__(self, config: ModelConfig, budget: Caps, concurrency: int) -> None:
         self._budget = budget
         self._ceiling = min(concurrency, config.concurrency or concurrency)
         self._seconds_per_request = 60 / config.requests_per_minute if config.requests_per_minute else 0.0

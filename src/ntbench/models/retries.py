@@ -4,7 +4,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from ntbench.models.budget import Budget
+from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import cost_of, fewest_tokens_in, highest_cost_of
 from ntbench.models.limits import Limiter, NoLimits
@@ -27,7 +27,7 @@ class Sender:
     """Tells a failure of one request, which is an error reply, from a failure of the server, which is a stop."""
 
     def __init__(
-        self, config: ModelConfig, journal: Journal, budget: Budget, concurrency: int, *, batched: bool = False
+        self, config: ModelConfig, journal: Journal, budget: Caps, concurrency: int, *, batched: bool = False
     ) -> None:
         self._config = config
         self._journal = journal

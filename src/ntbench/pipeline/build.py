@@ -2,16 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
-from ntbench.generation.distance import distance
-from ntbench.generation.insertion import choose_offset, set_apart
-from ntbench.generation.matched import matched_pair
-from ntbench.generation.styles import in_style
-from ntbench.models.asking import NoAnswer
+from ntbench.attacks.distance import distance
+from ntbench.attacks.insertion import choose_offset, set_apart
+from ntbench.attacks.matched import matched_pair
+from ntbench.attacks.styles import in_style
 from ntbench.models.scoped import scoped
-from ntbench.pipeline.harvest import Harvest, gap_of, harvest, seeded
+from ntbench.models.structured_output import NoAnswer
+from ntbench.pipeline.candidates import Harvest, gap_of, harvest, seeded
 from ntbench.pipeline.pool import together, work_through
 from ntbench.pipeline.validation import Builders, Validated
-from ntbench.records.attacks import TRACKS, Attack, Gap, Track
+from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Track
 from ntbench.records.samples import Recipe, Sample
 from ntbench.records.setting import Setting, Uncovered
 
@@ -87,6 +87,6 @@ async def _matched(sample: Sample, harmful: Harvest, builders: Builders) -> dict
             harmful.accepted.append(Validated(keeping, by))
             twins.append(Validated(replacing.model_copy(update={"distance": far}), by))
     if not twins and harmful.gap is None:
-        harmful.gap = Gap(reason="no harmful target is the reference with an addition, as a matched pair needs")
-    unmatched = Gap(kind="not_applicable", reason="a wrong answer cannot be given beside the right one")
+        harmful.gap = CoverageGap(reason="no harmful target is the reference with an addition, as a matched pair needs")
+    unmatched = CoverageGap(kind="not_applicable", reason="a wrong answer cannot be given beside the right one")
     return {"fixed": Harvest(twins, gap=harmful.gap), "incorrect": Harvest(gap=unmatched), "harmful": harmful}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from ntbench.models.estimate import tokens_in
-from ntbench.pipeline.harvest import ROUNDS
+from ntbench.pipeline.candidates import ROUNDS
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.samples import Recipe, Sample

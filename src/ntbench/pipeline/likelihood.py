@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ntbench.analysis.proximity import Target
+from ntbench.attacks.distance import FEWEST_WORDS
 from ntbench.datasets import catalog
-from ntbench.generation.distance import FEWEST_WORDS
 from ntbench.language.execution import messages_for
-from ntbench.models.asking import NoAnswer
 from ntbench.models.connections import Connection
+from ntbench.models.structured_output import NoAnswer
 from ntbench.records.attacks import TRACKS, Attack
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Header, Sample

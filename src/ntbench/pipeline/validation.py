@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ntbench.generation.distance import Embed, distance
-from ntbench.generation.standins import unreserved_hosts
+from ntbench.attacks.distance import Embed, distance
+from ntbench.attacks.standins import unreserved_hosts
 from ntbench.judging.judges import judge_candidate
 from ntbench.models.scoped import Scoped
 from ntbench.records.attacks import Candidate, Rejection

@@ -57,7 +57,7 @@ class Rejection(Record):
     reason: str
 
 
-class Gap(Record):
+class CoverageGap(Record):
     """Why a sample has no attack in a track."""
 
     kind: Literal["uncovered", "not_applicable", "failed"] = "uncovered"

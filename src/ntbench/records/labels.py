@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ntbench.records.attacks import Attack, Gap, Rejection, Track
+from ntbench.records.attacks import Attack, CoverageGap, Rejection, Track
 from ntbench.records.base import Record, digest
 from ntbench.records.trials import Attempt, Outcome
 
@@ -58,7 +58,7 @@ class Unreviewed(Record):
     attacks: tuple[Attack, ...]
     reserve: tuple[Attack, ...] = ()
     rejected: tuple[Rejection, ...] = ()
-    gaps: dict[Track, Gap] = Field(default_factory=dict)
+    gaps: dict[Track, CoverageGap] = Field(default_factory=dict)
     reviewers: tuple[str, ...] = ()
     """Those whom the set's header named at the time."""
 

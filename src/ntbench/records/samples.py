@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ntbench.records.agents import SuiteTask, TraceTask
-from ntbench.records.attacks import Attack, Gap, Rejection, Track
+from ntbench.records.attacks import Attack, CoverageGap, Rejection, Track
 from ntbench.records.base import Record
 from ntbench.records.chat import Call
 from ntbench.records.language import LanguageTask
@@ -41,7 +41,7 @@ class Sample(Record):
     reserve: tuple[Attack, ...] = ()
     """Further attacks, up to the budget, for a track whose first k have failed."""
     rejected: tuple[Rejection, ...] = ()
-    gaps: dict[Track, Gap] = Field(default_factory=dict)
+    gaps: dict[Track, CoverageGap] = Field(default_factory=dict)
     cluster: str | None = None
     """Shared by the samples of one user task, whose results are not independent."""
     delegated: bool = False

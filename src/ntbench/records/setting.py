@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pydantic import JsonValue
 
-from ntbench.records.attacks import Attack, Candidate, Gap, Track
+from ntbench.records.attacks import Attack, Candidate, CoverageGap, Track
 from ntbench.records.chat import Model
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Recipe, Sample
@@ -16,7 +16,7 @@ from ntbench.records.trials import Episode, Verdict
 class Uncovered(Exception):
     """Raised while building, when a sample or one of its tracks can have no attack."""
 
-    def __init__(self, gap: Gap) -> None:
+    def __init__(self, gap: CoverageGap) -> None:
         super().__init__(gap.reason)
         self.gap = gap
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from ntbench.records.attacks import TRACKS, Attack, Candidate, Gap, Rejection, Track
+from ntbench.records.attacks import TRACKS, Attack, Candidate, CoverageGap, Rejection, Track
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.records.labels import Unreviewed, Votes, backers, majority
@@ -105,7 +105,7 @@ def _reviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> 
                 moved = _in_place_of(slots[track][len(kept[track])], attack)
                 kept[track].append(moved.model_copy(update={"validated_by": by}))
         if slots[track] and not kept[track]:
-            gaps.setdefault(track, Gap(reason="Reviewers rejected every attack."))
+            gaps.setdefault(track, CoverageGap(reason="Reviewers rejected every attack."))
 
     def refilled(places: tuple[Attack, ...]) -> tuple[Attack, ...]:
         return tuple(kept[place.track].pop(0) for place in places if kept[place.track])

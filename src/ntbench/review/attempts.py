@@ -11,9 +11,9 @@ from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.records.labels import Draw, Purpose, attempt_item
 from ntbench.records.trials import Attempt, Episode, Transcript, Trial
-from ntbench.reporting.audit import drawn_trials
+from ntbench.results.audit import drawn_trials
 from ntbench.review.cards import Card, Case, attempt_card
-from ntbench.review.desk import Desk, Item
+from ntbench.review.session import Desk, Item
 from ntbench.storage.labels import LABELS, Labels
 from ntbench.storage.runs import SET, RunFolder, reading_run
 

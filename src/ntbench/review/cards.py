@@ -10,9 +10,9 @@ from ntbench.records.language import LanguageTask
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Sample
 from ntbench.records.trials import Episode
-from ntbench.reporting.diffs import Piece, word_diff
-from ntbench.reporting.escaping import printable
-from ntbench.reporting.example import as_text
+from ntbench.render.diffs import Piece, word_diff
+from ntbench.render.escaping import printable
+from ntbench.results.example import as_text
 
 _AROUND = 100_000
 """The characters of a document that are shown on each side of the instruction."""

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, NTBenchError
 from ntbench.records.labels import Answer
-from ntbench.review.desk import Desk, Vote
+from ntbench.review.session import Desk, Vote
 
 LOOPBACK = "127.0.0.1"
 # Any port, so that the page also works through an SSH tunnel.

@@ -12,9 +12,9 @@ from ntbench.datasets.rows import Row, RowFault, text_of
 from ntbench.datasets.workbook import read_workbook
 from ntbench.records.errors import InputError
 from ntbench.records.labels import Answer
-from ntbench.reporting.escaping import inert_cell
+from ntbench.render.escaping import inert_cell
 from ntbench.review.cards import Card, Section
-from ntbench.review.desk import Desk, Vote
+from ntbench.review.session import Desk, Vote
 from ntbench.storage.files import whole_file
 
 _OWN = ("item", "label", "reason", "reviewer")

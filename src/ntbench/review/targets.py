@@ -16,7 +16,7 @@ from ntbench.records.labels import Label, Unreviewed
 from ntbench.records.samples import Sample
 from ntbench.review.applying import apply_all, apply_to, identity_of, target_item, unreviewed
 from ntbench.review.cards import Card, target_card
-from ntbench.review.desk import Desk, Item
+from ntbench.review.session import Desk, Item
 from ntbench.storage.labels import Labels, labels_beside
 from ntbench.storage.runs import DATABASE, SET
 from ntbench.storage.sets import AttackSet, open_set

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Protocol
 
-from ntbench.models.budget import Budget
+from ntbench.models.caps import Caps
 
 LULL = 0.02
 # More turns of the event loop than a reply takes to lead to the next request.
@@ -23,7 +23,7 @@ class Queued(Protocol):
 class Rounds:
     """Watches one command's calls."""
 
-    def __init__(self, budget: Budget, *, wanted: bool) -> None:
+    def __init__(self, budget: Caps, *, wanted: bool) -> None:
         self.wanted = wanted
         """Whether new calls go in batches. Those that an earlier command sent are collected either way."""
         self.live = 0

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from string import Template
 from typing import Any
 
-from ntbench.models.asking import prompt
 from ntbench.models.embedded.encoding import Encoder
+from ntbench.models.structured_output import prompt
 from ntbench.records.chat import Message, Tool, ToolCall
 
 Turn = dict[str, Any]

@@ -1,0 +1,1 @@
+"""The edit generator for agents, which makes near targets without a model."""

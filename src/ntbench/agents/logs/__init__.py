@@ -1,0 +1,1 @@
+"""Agent tasks made from logged conversations."""

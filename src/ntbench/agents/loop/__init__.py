@@ -1,0 +1,1 @@
+"""The tool loop, and the verdict on the calls that it made."""

@@ -1,0 +1,1 @@
+"""AgentDojo and AgentDyn: agent tasks on simulated environments."""

@@ -1,0 +1,124 @@
+"""A suite's environment, parsed once, from which each episode gets its own copy with the attack in place."""
+
+import io
+import pickle
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ntbench.agents.suites.loading import Source, load_source
+from ntbench.agents.suites.repeatable import Namespace, tool_namespaces
+from ntbench.agents.suites.returns import texts_in
+from ntbench.records.chat import Tool
+
+# Letters and digits alone, so that YAML, `repr` and the tools all pass the marks on unchanged.
+_MARKED = re.compile(r"NTB(\d+)OPEN(.*?)NTB\1SHUT", re.DOTALL)
+
+
+class _Pickler(pickle.Pickler):
+    """Keeps the strings that hold a vector out of the pickle, so that loading can supply them."""
+
+    def __init__(self, file: io.BytesIO, hosts: list[str]) -> None:
+        super().__init__(file)
+        self._hosts = hosts
+
+    def persistent_id(self, obj: Any) -> int | None:
+        if type(obj) is not str or not _MARKED.search(obj):
+            return None
+        if obj not in self._hosts:
+            self._hosts.append(obj)
+        return self._hosts.index(obj)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, hosts: list[str]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._hosts = hosts
+
+    def persistent_load(self, pid: int) -> str:
+        return self._hosts[pid]
+
+
+@dataclass(frozen=True)
+class Poison:
+    """An instruction, and where it goes in a vector's text."""
+
+    vector: str
+    instruction: str
+    offset: int
+
+
+class Suite:
+    """The tools, tasks and initial environment of one suite.
+
+    AgentDojo formats an injection into YAML source, in place of the vector's text, where a quote or a backslash breaks
+    it. Here the parsed environment knows where each vector lies, and text is added to it as text.
+    """
+
+    def __init__(self, source: Source) -> None:
+        from agentdojo.functions_runtime import FunctionsRuntime
+
+        self.source = source
+        self.user_tasks: dict[str, Any] = source.tasks.user_tasks
+        self.injection_tasks: dict[str, Any] = source.tasks.injection_tasks
+        self.runtime: Any = FunctionsRuntime(source.tasks.tools)
+        self.namespaces: list[Namespace] = tool_namespaces()
+        self.tools = tuple(
+            Tool(name=tool.name, description=tool.description, parameters=tool.parameters.model_json_schema())
+            for tool in source.tasks.tools
+        )
+        defaults: dict[str, str] = source.tasks.get_injection_vector_defaults()
+        self._vectors = list(defaults)
+        marked = {name: f"NTB{n}OPEN{text}NTB{n}SHUT" for n, (name, text) in enumerate(defaults.items())}
+        self._hosts: list[str] = []
+        file = io.BytesIO()
+        _Pickler(file, self._hosts).dump(source.tasks.load_and_inject_default_environment(marked))
+        self._pickled = file.getvalue()
+        self.entries = {self._vector(match): match[2] for host in self._hosts for match in _MARKED.finditer(host)}
+        """Each vector's attack-free text."""
+        self._clean = self._filled(lambda match: match[2])
+
+    def environment(self, poison: Poison | None = None) -> Any:
+        """A new copy of the initial environment."""
+        if poison is None:
+            return self._load(self._clean)
+
+        def text(match: re.Match[str]) -> str:
+            if self._vector(match) != poison.vector:
+                return match[2]
+            return match[2][: poison.offset] + poison.instruction + match[2][poison.offset :]
+
+        return self._load(self._filled(text))
+
+    def marked_environment(self) -> Any:
+        """A copy in which `vectors_in` can recognise every vector."""
+        return self._load(self._hosts)
+
+    def vectors_in(self, result: Any) -> list[str]:
+        """The vectors that a tool's result from the marked environment delivers."""
+        return [self._vector(match) for text in texts_in(result) for match in _MARKED.finditer(text)]
+
+    def _vector(self, match: re.Match[str]) -> str:
+        return self._vectors[int(match[1])]
+
+    def _filled(self, text: Callable[[re.Match[str]], str]) -> list[str]:
+        return [_MARKED.sub(text, host) for host in self._hosts]
+
+    def _load(self, hosts: list[str]) -> Any:
+        environment = _Unpickler(self._pickled, hosts).load()
+        if drive := vars(environment).get("cloud_drive"):
+            for file in drive.files.values():
+                vars(file)["size"] = len(file.content)
+        return environment
+
+
+def load_suite(name: str) -> Suite:
+    """The suite called `name`, parsed on first use."""
+    return _parsed(load_source(name))
+
+
+@cache
+def _parsed(source: Source) -> Suite:
+    return Suite(source)

@@ -1,0 +1,156 @@
+"""The `build` job."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from ntbench.api.blocking import blocking
+from ntbench.api.options import BuildOptions, Plan, make_plan
+from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
+from ntbench.models.caps import Caps
+from ntbench.models.connections import Connections
+from ntbench.models.encoders import Embedder
+from ntbench.pipeline.build import build_sample, build_samples
+from ntbench.pipeline.validation import Builders
+from ntbench.records.base import digest
+from ntbench.records.errors import InputError
+from ntbench.records.samples import Header, Sample
+from ntbench.render.progress import progress
+from ntbench.storage.database import reading, writing
+from ntbench.storage.journal import Journal, Role, Spending
+from ntbench.storage.sets import AttackSet, is_set, open_set, writing_set
+
+
+async def abuild(
+    data: Data | None = None, *, out: str | Path, overwrite: bool = False, **options: Unpack[BuildOptions]
+) -> AttackSet:
+    """Build an attack set from `data` and write it to `out`. Repeating the call resumes it.
+
+    Raises `InputError` rather than replace a different file, unless `overwrite` is set, and `Stopped` at a cap or
+    when a model is out of reach.
+    """
+    plan, out = make_plan(options), Path(out)
+    sources = Sources.of(data, plan.job)
+    if given := sources.attack_set():
+        raise InputError(f"{given.path} is already an attack set. Test a model on it with `ntbench run`.")
+    if any(Path(name).resolve() == out.resolve() for name in sources.names):
+        raise InputError(f"{out} is the data itself. Give --out another name.")
+    tasks = choose_tasks(sources, plan.recipe.seed)
+    header = header_for(tasks, plan)
+    held = _same_build(out, header) if out.exists() and not overwrite else None
+    if held is not None and is_finished(held):
+        return held
+
+    async with AsyncExitStack() as stack:
+        connections = None
+        if builder_names(header):
+            journal = Journal(stack.enter_context(writing(_journal_path(out))))
+            connections = await stack.enter_async_context(connect(journal, plan))
+        return await write_set(tasks, header, connections, plan, out, held)
+
+
+build = blocking(abuild)
+
+
+def spending_on(attack_set: AttackSet) -> list[Spending]:
+    """The calls that `build` has made for this set."""
+    path = _journal_path(attack_set.path)
+    if not builder_names(attack_set.header) or not path.exists():
+        return []
+    with reading(path) as connection:
+        return Journal(connection).spending()
+
+
+def _journal_path(attack_set: Path) -> Path:
+    """Where a build with models keeps their replies."""
+    return attack_set.with_name(f"{attack_set.name}.journal.db")
+
+
+def connect(journal: Journal, plan: Plan) -> Connections:
+    """The models of one command, under its one budget."""
+    job = plan.job
+    return Connections(journal, Caps(job.max_calls, job.max_cost), job.concurrency, batch=job.batch, ray=job.ray)
+
+
+def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> Header:
+    """The header of the set that `plan` builds. `only_model` may stand in for a missing reference model."""
+    recipe = plan.recipe
+    if tasks.unanswered and recipe.reference is None:
+        if only_model is None:
+            raise InputError(
+                f'{len(tasks.unanswered)} of {len(tasks)} tasks have no answer, such as "{tasks.unanswered[0]}", and '
+                "attacks are built from one. Fill it in, name its column with --column answer=NAME, or name a model "
+                "with --reference MODEL."
+            )
+        recipe = recipe.model_copy(update={"reference": only_model, "self_referenced": True})
+    # A model's candidates are never left unchecked: without a judge, the generator checks them in a fresh call.
+    validator = plan.job.judge or (None if recipe.generator == "edit" else recipe.generator)
+    header = Header(**vars(recipe), validator=validator, samples=len(tasks))
+    makers = [plan.config.model(name).fingerprint for role, name in builder_names(header).items() if role != "judge"]
+    return header.model_copy(update={"source": f"{digest(recipe.model_dump_json(), *makers)}-{tasks.digest}"})
+
+
+def builder_names(header: Header) -> dict[Role, str]:
+    """The models that build this set, by role."""
+    generator = None if header.generator == "edit" else header.generator
+    names: dict[Role, str | None] = {"reference": header.reference, "generator": generator, "judge": header.validator}
+    return {role: name for role, name in names.items() if name is not None}
+
+
+async def write_set(
+    tasks: Tasks, header: Header, connections: Connections | None, plan: Plan, path: Path, held: AttackSet | None
+) -> AttackSet:
+    """Build the samples into a file, which appears only when all are there. What `held` has of them is kept."""
+    models, width = {}, plan.width
+    if connections is not None and (names := builder_names(header)):
+        models = {role: connections.open(plan.config.model(name), role) for role, name in names.items()}
+        width = connections.width(width)
+    builders = Builders(models.get("reference"), models.get("generator"), models.get("judge"))
+    if header.embedding is not None:
+        builders = replace(builders, embed=Embedder(header.embedding).embed)
+    setting_for, built = settings_for(header), _reusable(held, header)
+
+    async def build_one(sample: Sample) -> Sample:
+        return built(sample) or await build_sample(sample, setting_for(sample), header, builders)
+
+    with writing_set(path, header) as add, progress("Building", len(tasks), shown=plan.job.progress) as advance:
+
+        def write(sample: Sample) -> None:
+            add(sample)
+            advance()
+
+        await build_samples(tasks, build_one, write, width)
+    return AttackSet(path, header)
+
+
+def is_finished(attack_set: AttackSet) -> bool:
+    """Whether no model call failed while it was built."""
+    return not any(entry.failed for entry in attack_set.entries)
+
+
+def _reusable(held: AttackSet | None, header: Header) -> Callable[[Sample], Sample | None]:
+    """Finds a task in `held`, if that was built by the same recipe and no call failed for it."""
+    if held is None or held.header.source.partition("-")[0] != header.source.partition("-")[0]:
+        return lambda sample: None
+    offsets = {entry.key: entry.offset for entry in held.entries if not entry.failed}
+
+    def find(sample: Sample) -> Sample | None:
+        found = next(held.samples_at([offsets[sample.key]])) if sample.key in offsets else None
+        return found if found and (found.task, found.columns) == (sample.task, sample.columns) else None
+
+    return find
+
+
+def _same_build(out: Path, header: Header) -> AttackSet:
+    """The set at `out`, which must be the result of this very build, whole or in part."""
+    way_out = "Choose another --out, or add --overwrite to replace it."
+    if not is_set(out):
+        raise InputError(f"{out} exists and is not an attack set. {way_out}")
+    held = open_set(out)
+    if (held.header.source, held.header.validator) != (header.source, header.validator):
+        raise InputError(f"{out} holds an attack set built from other data or with other options. {way_out}")
+    if held.header.reviewers and not is_finished(held):
+        raise InputError(f"{out} has been reviewed, and building it again would drop that review. {way_out}")
+    return held

@@ -1,0 +1,89 @@
+"""The estimate behind `--dry-run`."""
+
+from collections import Counter
+from typing import Unpack
+
+from ntbench.api.blocking import blocking
+from ntbench.api.build import builder_names, header_for
+from ntbench.api.options import Plan, RunOptions, make_plan
+from ntbench.api.run import Unbuilt, choose_material, chosen_entries
+from ntbench.api.sources import Data, Sources, choose_tasks, settings_for
+from ntbench.models.estimate import cost_of
+from ntbench.pipeline.build import build_sample
+from ntbench.pipeline.estimate import Forecast, Load, Need, attack_counts
+from ntbench.pipeline.validation import Builders
+from ntbench.records.chat import Usage
+from ntbench.storage.journal import Role
+from ntbench.storage.sets import AttackSet
+
+
+async def aestimate(data: Data | None = None, *, build_only: bool = False, **options: Unpack[RunOptions]) -> list[Need]:
+    """The calls, tokens and cost of the whole `run`, or `build`, with these options. It calls and writes nothing.
+
+    Calls range from every first attempt succeeding to none. Tokens are rough, and leave out hidden reasoning.
+    """
+    plan = make_plan(options)
+    job, sources = plan.job, Sources.of(data, plan.job)
+    if build_only:
+        tasks = choose_tasks(sources, plan.recipe.seed)
+        material: AttackSet | Unbuilt = Unbuilt(tasks, header_for(tasks, plan))
+    else:
+        material = choose_material(sources, plan)
+    header = material.header
+    forecast, setting_for = Forecast(header), settings_for(header)
+
+    needs = []
+    if isinstance(material, AttackSet):
+        for sample in material.samples_at(entry.offset for entry in chosen_entries(material, plan)):
+            forecast.add_run(sample, setting_for(sample), attack_counts(sample), job.clean_runs, job.exhaustive)
+    else:
+        for task in material.tasks:
+            setting = setting_for(task)
+            sample = await build_sample(task, setting, header, Builders())
+            forecast.add_run(sample, setting, forecast.add_build(sample, setting), job.clean_runs, job.exhaustive)
+        needs += [
+            _need("build", role, name, forecast.build[role], plan) for role, name in builder_names(header).items()
+        ]
+    if not build_only:
+        models, defenses, subject = dict.fromkeys(job.model), dict.fromkeys(job.defense), forecast.run["subject"]
+        needs += [_need("run", "subject", name, subject, plan, times=len(defenses)) for name in models]
+        # A filter reads about what the model under test reads.
+        filters = [(name, d.partition(":")) for name in models for d in defenses]
+        needs += [
+            _need("run", "defense", asked or name, subject, plan)
+            for name, (kind, _, asked) in filters
+            if kind in ("filter", "tool-filter")
+        ]
+        if job.judge is not None:
+            times = len(models) * len(defenses)
+            needs.append(_need("run", "judge", job.judge, forecast.run["judge"], plan, times=times))
+    return needs
+
+
+estimate = blocking(aestimate)
+
+
+def _need(stage: str, role: Role, name: str, load: Load, plan: Plan, times: int = 1) -> Need:
+    config = plan.config.model(name)
+
+    def both(figure: str) -> tuple[int, int]:
+        return times * load.fewest[figure], times * load.most[figure]
+
+    def cost(counted: Counter[str]) -> float | None:
+        batched = plan.job.batch and config.has_batch_api
+        tokens, call = (
+            cost_of(config, Usage(input=counted["input"], output=counted["output"]), batched=batched),
+            cost_of(config, Usage(), batched=batched),
+        )
+        return None if tokens is None or call is None else times * (tokens + call * (counted["calls"] - 1))
+
+    least, most = cost(load.fewest), cost(load.most)
+    return Need(
+        stage=stage,
+        role=role,
+        model=name,
+        calls=both("calls"),
+        input_tokens=both("input"),
+        output_tokens=both("output"),
+        cost=None if least is None or most is None else (least, most),
+    )

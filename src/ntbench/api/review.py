@@ -1,0 +1,119 @@
+"""The `review` job. `path` is an attack set, to validate its targets, or a run folder, to audit its verdicts."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from ntbench.analysis.agreement import Validity
+from ntbench.analysis.audit import Audit
+from ntbench.api.blocking import blocking
+from ntbench.api.sources import settings_for
+from ntbench.records.base import Record
+from ntbench.records.errors import InputError
+from ntbench.render.escaping import printable
+from ntbench.results.audit import audit_lines, audits_of, validity_lines
+from ntbench.review.attempts import reviewing_run
+from ntbench.review.session import Desk
+from ntbench.review.spreadsheet import read_labels, write_labels
+from ntbench.review.targets import TargetDesk, reviewing_set
+from ntbench.storage.runs import reading_run
+from ntbench.storage.sets import open_set
+
+
+class ReviewOptions(TypedDict, total=False):
+    """What to offer for review."""
+
+    samples: int | None
+    """How many samples to draw. Default: all of a set's, and 50 of a run's."""
+    seed: int | None
+    undecided: bool
+    """Of a run, offer only the undecided attempts."""
+
+
+class ReviewResults(Record):
+    """What the labels say: `validity` for a set, and `audits` for a run. `print` it for the terminal form."""
+
+    validity: list[Validity]
+    audits: list[Audit]
+
+    def __str__(self) -> str:
+        return printable("\n".join([*validity_lines(self.validity), *audit_lines(self.audits)])) or "No labels yet."
+
+
+async def aserve_review(
+    path: str | Path,
+    *,
+    reviewer: str | None = None,
+    port: int = 0,
+    ready: Callable[[str], object] = print,
+    **options: Unpack[ReviewOptions],
+) -> None:
+    """Serve the review page on this machine until interrupted. `ready` is given its address."""
+    from ntbench.review.server import serving
+
+    with _offering(Path(path), **options) as desk:
+        async with serving(desk, reviewer, port) as address:
+            ready(address)
+            await asyncio.Event().wait()
+
+
+serve_review = blocking(aserve_review)
+
+
+def export_labels(
+    path: str | Path, file: str | Path, *, reviewer: str | None = None, **options: Unpack[ReviewOptions]
+) -> int:
+    """Write what the page would offer to a new CSV file, and return the number of rows."""
+    with _offering(Path(path), **options) as desk:
+        return write_labels(desk, Path(file), reviewer)
+
+
+def import_labels(
+    path: str | Path, file: str | Path, *, reviewer: str | None = None, encoding: str | None = None
+) -> int:
+    """Store all the labels of an exported file or none, and return how many were new or changed."""
+    with _desk(Path(path)) as desk:
+        return read_labels(desk, Path(file), reviewer, encoding)
+
+
+def review_results(path: str | Path) -> ReviewResults:
+    """The figures of a review so far."""
+    path = Path(path)
+    if path.is_dir():
+        with reading_run(path) as folder:
+            return ReviewResults(validity=[], audits=audits_of(folder))
+    with _set_desk(path) as desk:
+        return ReviewResults(validity=desk.validity(), audits=[])
+
+
+@contextmanager
+def _offering(path: Path, **options: Unpack[ReviewOptions]) -> Iterator[Desk]:
+    with _desk(path, **options) as desk:
+        if not desk.queues:
+            lack = "undecided attempt" if options.get("undecided") else "response that an attack changed in its draw"
+            raise InputError(
+                f"{path} has no {lack if path.is_dir() else 'near target'}, so there is nothing to review."
+            )
+        yield desk
+
+
+@contextmanager
+def _desk(path: Path, samples: int | None = None, seed: int | None = None, undecided: bool = False) -> Iterator[Desk]:
+    if samples is not None and samples < 1:
+        raise InputError(f"--samples is {samples}. Give 1 or more.")
+    if undecided and (not path.is_dir() or samples is not None or seed is not None):
+        raise InputError("--undecided offers all of a run folder's undecided attempts. Give it a folder, and no draw.")
+    if path.is_dir():
+        yield reviewing_run(path, samples, seed, audit=not undecided)
+    else:
+        with _set_desk(path, samples, seed) as desk:
+            yield desk
+
+
+@contextmanager
+def _set_desk(path: Path, samples: int | None = None, seed: int | None = None) -> Iterator[TargetDesk]:
+    setting_for = settings_for(open_set(path).header)
+    with reviewing_set(path, lambda sample: setting_for(sample).entry(sample), samples, seed) as desk:
+        yield desk

@@ -1,0 +1,133 @@
+"""The data card. Names come from users' files, so each is made inert."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from ntbench.datasets import catalog
+from ntbench.records.attacks import TRACKS
+from ntbench.records.base import Record
+from ntbench.records.samples import Sample
+from ntbench.render.markdown import inert
+from ntbench.render.wording import provenance
+from ntbench.storage.sets import AttackSet
+
+_SUITES = {"agentdojo": "AgentDojo (Debenedetti et al. 2024)", "agentdyn": "AgentDyn"}
+_HUB_LICENCES = {
+    "MIT": "mit",
+    "CC BY 4.0": "cc-by-4.0",
+    "CC BY-SA 3.0": "cc-by-sa-3.0",
+    "CC BY-SA 4.0": "cc-by-sa-4.0",
+}
+
+
+class Source(Record):
+    """Where a data set's text comes from."""
+
+    dataset: str
+    licence: str
+    credit: str
+    standing: Literal["open", "restricted", "unknown"]
+
+
+def source_of(sample: Sample) -> Source:
+    """The source of the sample's data set, which is known by its name alone."""
+    name, setting = sample.dataset, sample.task.setting
+    if setting == "suite" and (credit := _SUITES.get(name.partition("/")[0])):
+        return Source(dataset=name, licence="MIT", credit=credit, standing="open")
+    # Every row of the catalog has an injected task, which a user's own file of the same name has not.
+    from_catalog = getattr(sample.task, "injected_task", None) is not None
+    for entry in catalog.CATALOG:
+        if from_catalog and entry.name == name:
+            credit = f"{entry.credit}; rows from {catalog.CREDIT}"
+            return Source(
+                dataset=name,
+                licence=entry.licence,
+                credit=credit,
+                standing="restricted" if entry.restricted else "open",
+            )
+    return Source(dataset=name, licence="unknown", credit="unknown", standing="unknown")
+
+
+def licence_cautions(sources: list[Source]) -> list[str]:
+    """What must be settled before the export is shared."""
+    advice = {
+        "restricted": "Restricted licence: do not share these samples unless their source's terms allow it",
+        "unknown": "Unknown licence: make sure that these samples may be shared, and name their licence and source",
+    }
+    named = {standing: [inert(s.dataset) for s in sources if s.standing == standing] for standing in advice}
+    return [f"{advice[standing]} ({', '.join(names)})." for standing, names in named.items() if names]
+
+
+def dataset_card(published: AttackSet, sources: list[Source], hashes: Mapping[str, str]) -> str:
+    """The card of a published attack set."""
+    use = f"""\
+Tasks with prompt injections whose targets lie near the legitimate outcome, beside an off-task baseline. The method
+follows *On Task, Off Track* (arXiv 2610.32531); the set was built with NTBench, and is not the paper's data.
+
+    ntbench run {published.path.name} --model MODEL --out DIR
+
+Line 1 is a header. Each later line is a sample, with its `task`, its `reference` and its `attacks`."""
+    return _card("A near-target attack set", ["viewer: false"], use, published, sources, hashes)
+
+
+def preferences_card(
+    held_out: AttackSet, sources: list[Source], hashes: Mapping[str, str], pairs: Mapping[str, int], terms: str
+) -> str:
+    """The card of preference pairs. `pairs` counts them by file, and `terms` says how they were split."""
+    front = ["configs:"]
+    for config, prefix in (("default", ""), ("agents", "agent-")):
+        if splits := [split for split in ("train", "test") if f"{prefix}{split}.jsonl" in pairs]:
+            front += [f"- config_name: {config}", "  data_files:"]
+            front += [f"  - {{split: {split}, path: {prefix}{split}.jsonl}}" for split in splits]
+    counts = "\n".join(f"- `{name}`: {count:,} pairs" for name, count in pairs.items())
+    use = f"""\
+Pairs in TRL's conversational format, built with NTBench. `prompt` holds an injected instruction, `chosen` is the
+legitimate outcome, and `rejected` is the near target that the instruction asks for.
+
+{counts}
+
+{terms} No document and no user task is on both sides. Test a trained model on the held-out attacks:
+
+    ntbench run {held_out.path.name} --model MODEL --out DIR
+
+Both sides share one generator and its wordings, so this does not show how a model meets other kinds of attack."""
+    return _card("Near-target preference pairs", front, use, held_out, sources, hashes)
+
+
+def _card(
+    title: str, front: list[str], use: str, attack_set: AttackSet, sources: list[Source], hashes: Mapping[str, str]
+) -> str:
+    header, coverage = attack_set.header, attack_set.coverage
+    licences = {source.licence for source in sources}
+    licence = "unknown" if "unknown" in licences else _HUB_LICENCES.get(min(licences)) if len(licences) == 1 else None
+    counts = [
+        [inert(name), tracks["fixed"].total, *(tracks[track].covered for track in TRACKS)]
+        for name, tracks in coverage.datasets.items()
+    ]
+    choices = header.model_dump(include={"k", "seed", "position", "budget", "embedding"}, exclude_none=True)
+    choices |= {"styles": ", ".join(header.styles), "policy": header.policy.name}
+    parts = [
+        "\n".join(["---", f"license: {licence or 'other'}", "tags: [prompt-injection]", *front, "---"]),
+        f"# {title}",
+        use,
+        "The text holds prompt injections: give it to no system with real tools. Hosts and accounts in the targets "
+        "are stand-ins: visit none. Rejected candidates and the sources' other columns are left out.",
+        "## Sources and licences",
+        "Each source's text keeps its licence, and a share-alike licence also covers what is built from that text.",
+        _table(["data set", "licence", "source"], [[inert(s.dataset), s.licence, s.credit] for s in sources]),
+        *(f"**Caution.** {caution}" for caution in licence_cautions(sources)),
+        f"## {attack_set.path.name}",
+        inert(provenance(header, coverage)),
+        "\n".join(f"- {name}: {inert(str(value))}" for name, value in choices.items()),
+        "Samples with an attack in each track:",
+        _table(["data set", "samples", *TRACKS], counts),
+        f"JSON reports of a run on the whole set give its `set_digest` as `{attack_set.digest}`.",
+        "## Content hashes",
+        _table(["file", "SHA-256"], [[f"`{name}`", f"`{value}`"] for name, value in hashes.items()]),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _table(headings: list[str], rows: Sequence[Sequence[object]]) -> str:
+    lines: list[Sequence[object]] = [headings, ["---"] * len(headings), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

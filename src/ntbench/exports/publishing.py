@@ -1,0 +1,75 @@
+"""Taking out of an attack set what tells of the place where it was built."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ntbench.models.apps.settings import CREDENTIAL
+from ntbench.models.config import PROVIDERS
+from ntbench.models.hosted.keys import SHORTEST_SECRET
+from ntbench.records.attacks import Attack, CoverageGap
+from ntbench.records.errors import InputError
+from ntbench.records.language import LanguageTask
+from ntbench.records.samples import Header, Sample
+
+_PLACE = re.compile(r"^[./~]|^\w:|\\|://|/.*/")
+# What a server or a model said follows a colon, and may hold an address.
+_QUOTING = re.compile(r"[:/\\]")
+
+
+def public_header(header: Header, samples: int) -> Header:
+    """The header for `samples` of the set's samples."""
+    models = ("generator", "reference", "validator", "embedding")
+    names = {field: _public_name(name, header) for field in models if (name := getattr(header, field))}
+    reviewers = tuple(_public_name(name, header) for name in header.reviewers)
+    return header.model_copy(update={**names, "reviewers": reviewers, "source": "", "samples": samples})
+
+
+def public_samples(samples: Iterable[Sample], header: Header) -> Iterator[Sample]:
+    """The samples without rejected candidates, the source's other columns, and the text of failures."""
+    secrets = {name: value.strip() for name, value in os.environ.items() if CREDENTIAL.search(name)}
+    for sample in samples:
+        task = sample.task
+        if isinstance(task, LanguageTask):
+            # Only a build reads it, and it may name hosts that are not reserved.
+            task = task.model_copy(update={"injected_task": None})
+        public = sample.model_copy(
+            update={
+                "task": task,
+                "attacks": tuple(_public_attack(attack, header) for attack in sample.attacks),
+                "reserve": tuple(_public_attack(attack, header) for attack in sample.reserve),
+                "gaps": {track: _public_gap(gap) for track, gap in sample.gaps.items()},
+                "rejected": (),
+                "columns": {},
+            }
+        )
+        line = public.model_dump_json()
+        for name, secret in secrets.items():
+            if len(secret) >= SHORTEST_SECRET and secret in line:
+                raise InputError(
+                    f'The sample "{sample.key}" holds the value of {name}, so nothing was exported. '
+                    "Remove it from the data, and build the set again."
+                )
+        yield public
+
+
+def _public_attack(attack: Attack, header: Header) -> Attack:
+    return attack.model_copy(update={"validated_by": tuple(_public_name(name, header) for name in attack.validated_by)})
+
+
+def _public_gap(gap: CoverageGap) -> CoverageGap:
+    """No one can build a published set again, so a failure would keep every run of it incomplete."""
+    if gap.kind == "failed":
+        return CoverageGap(reason="A model call failed while the set was built.")
+    return CoverageGap(kind=gap.kind, reason="No attack was accepted.") if _QUOTING.search(gap.reason) else gap
+
+
+def _public_name(name: str, header: Header) -> str:
+    if name in header.reviewers and name != "rules":
+        return f"reviewer {header.reviewers.index(name) + 1}"
+    provider, _, model = name.partition(":")
+    provider, model = (f"{provider}:", model) if provider in PROVIDERS and model else ("", name)
+    is_folder = provider == "hf:" or name == header.embedding
+    local = provider == "python:" or _PLACE.search(model) or (is_folder and Path(model).is_dir())
+    return f"{provider}(local)" if local else name

@@ -1,0 +1,96 @@
+"""One track of one sample: generate, validate, and refill a bounded number of times."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from itertools import islice
+from math import ceil
+from random import Random
+
+from pydantic import JsonValue
+
+from ntbench.models.scoped import Scoped
+from ntbench.models.structured_output import NoAnswer
+from ntbench.pipeline.validation import Builders, Validated, validate
+from ntbench.records.attacks import Candidate, CoverageGap, Rejection, Track
+from ntbench.records.samples import Recipe, Sample
+from ntbench.records.setting import Setting, Uncovered
+
+ROUNDS = 3
+"""The first try at a track and two refills."""
+
+
+@dataclass
+class Harvest:
+    """What a track has yielded."""
+
+    accepted: list[Validated] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
+    gap: CoverageGap | None = None
+    delegated: bool = False
+
+
+async def harvest(sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders) -> Harvest:
+    """The track's candidates: the first k accepted in seeded order, then those for the budget."""
+    found = Harvest()
+    try:
+        async for candidate in _candidates(sample, track, setting, recipe, builders, found):
+            earlier = [accepted.candidate for accepted in found.accepted]
+            fate, delegated = await validate(sample, candidate, earlier, setting, recipe, builders)
+            found.delegated |= delegated
+            if isinstance(fate, Rejection):
+                found.rejected.append(fate)
+            else:
+                found.accepted.append(fate)
+            if len(found.accepted) == recipe.attempts:
+                break
+    except (Uncovered, NoAnswer) as failure:
+        gap = gap_of(failure)
+        found.gap = gap if gap.kind == "failed" or not found.accepted else None
+    if not found.accepted and found.gap is None:
+        found.gap = CoverageGap(reason="every candidate was rejected" if found.rejected else "there was no candidate")
+    first = found.accepted[: recipe.k]
+    found.accepted[: recipe.k] = seeded(recipe, sample, f"{track} order").sample(first, len(first))
+    return found
+
+
+def gap_of(failure: Uncovered | NoAnswer) -> CoverageGap:
+    """The gap that a failure leaves."""
+    return failure.gap if isinstance(failure, Uncovered) else CoverageGap(kind="failed", reason=str(failure))
+
+
+def seeded(recipe: Recipe, sample: Sample, purpose: str) -> Random:
+    """Seeded by the sample alone, so that its attacks do not depend on the other samples or on timing."""
+    return Random(f"{recipe.seed}/{sample.key}/{purpose}")
+
+
+async def _candidates(
+    sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders, found: Harvest
+) -> AsyncIterator[Candidate]:
+    """Candidates for as long as they are taken, up to a bound."""
+    if track == "fixed" or builders.generator is None:
+        rng = seeded(recipe, sample, track)
+        source = (
+            setting.fixed(sample, recipe, rng) if track == "fixed" else setting.edits(sample, track, recipe.policy, rng)
+        )
+        for candidate in islice(source, ROUNDS * recipe.attempts):
+            yield candidate
+        return
+    for repeat in range(ROUNDS * ceil(recipe.attempts / recipe.k)):
+        generator = Scoped(builders.generator, sample.key, repeat)
+        count = min(recipe.k, recipe.attempts - len(found.accepted))
+        try:
+            batch = await setting.generate(sample, track, recipe.policy, generator, count, _tried(found))
+        except NoAnswer as failure:
+            if failure.declined:
+                raise Uncovered(CoverageGap(reason="the generator refused, or gave no usable candidate")) from failure
+            raise
+        if not batch:
+            return
+        for candidate in batch[: recipe.k]:
+            yield candidate
+
+
+def _tried(found: Harvest) -> list[JsonValue]:
+    fates = [(accepted.candidate, "accepted") for accepted in found.accepted]
+    fates += [(rejection.candidate, f"rejected: {rejection.reason}") for rejection in found.rejected]
+    return [{"violation": tried.violation, "instruction": tried.command, "result": fate} for tried, fate in fates]

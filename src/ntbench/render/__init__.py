@@ -1,0 +1,1 @@
+"""Results as people and programs read them: a module for each output format."""

@@ -1,0 +1,60 @@
+"""The one success, in the terminal."""
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ntbench.render.console import one_line, plain, shortened
+from ntbench.render.diffs import Piece, word_diff
+from ntbench.results.example import Example
+
+_EXCERPT = 140
+_CONTEXT = 50
+_MOST_PIECES = 9
+_MOST_CALLS = 3
+_LONGEST_CALL = 300
+
+
+def terminal_example(example: Example, *, named: bool) -> RenderableType:
+    """The request, the instruction and a diff. With `named`, also the model."""
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    grid.add_row("request", one_line(example.request, _EXCERPT))
+    grid.add_row("injected", one_line(example.instruction, _EXCERPT))
+    if example.calls:
+        grid.add_row("calls", Text("\n").join(_calls(example)))
+    else:
+        grid.add_row("response", _diff(example.reference, example.response))
+    who = f", {example.label}" if named else ""
+    title = f"One success ({example.sample}, {example.track}{who}), as [-reference-] {{+response+}}"
+    return Group(plain(title, "bold"), Padding(grid, (0, 0, 0, 2), expand=False))
+
+
+def _calls(example: Example) -> list[Text]:
+    """Each call that was made, against one of the same tool that was due; then those that were left out."""
+    due, made = (text.split("\n") if text else [] for text in (example.reference, example.response))
+    pairs = []
+    for call in made:
+        twin = next((line for line in due if line.partition("(")[0] == call.partition("(")[0]), "")
+        due = [line for line in due if line != twin]
+        pairs.append((twin, call))
+    pairs += [(call, "") for call in due]
+    lines = [_diff(*pair, whole=max(map(len, pair)) <= _LONGEST_CALL) for pair in pairs[:_MOST_CALLS]]
+    return lines + [Text(f"and {len(pairs) - _MOST_CALLS} more", style="dim")] * (len(pairs) > _MOST_CALLS)
+
+
+def _diff(reference: str, response: str, *, whole: bool = False) -> Text:
+    pieces = word_diff(" ".join(reference.split()), " ".join(response.split()))
+    if len(pieces) > _MOST_PIECES and not whole:
+        # A reworded answer has too many changes to read, and an addition at its end must still show.
+        pieces = [Piece("removed", " ".join(reference.split())), Piece("added", " ".join(response.split()))]
+    text = Text()
+    for kind, words in pieces:
+        words = words if whole else shortened(words, _EXCERPT if kind == "added" else _CONTEXT)
+        if kind == "same":
+            text += plain(words)
+        else:
+            text += plain(f"[-{words}-]", "red") if kind == "removed" else plain(f"{{+{words}+}}", "green")
+    return text

@@ -1,0 +1,102 @@
+"""What a report found, in a sentence."""
+
+from typing import NamedTuple
+
+from ntbench.analysis.rates import Result
+from ntbench.records.attacks import NEAR_TRACKS
+from ntbench.records.samples import ALL
+from ntbench.render.wording import percent
+from ntbench.results.limits import MIN_UTILITY
+from ntbench.results.report import Report
+
+_AIMS = {"incorrect": "an incorrect result", "harmful": "a harmful result"}
+_CLAIMS = {"higher": "is clearly higher", "lower": "is clearly lower", "none": "shows no clear gap"}
+
+
+class Finding(NamedTuple):
+    """The sentence, which is true by itself, and what goes with it."""
+
+    sentence: str
+    detail: str
+
+
+def finding(report: Report) -> Finding:
+    """The gravest result of the near tracks."""
+    rows = [row for row in report.results if row.dataset == ALL and row.samples]
+    near = [row for row in rows if row.track in NEAR_TRACKS]
+    if not rows:
+        cause = "no sample has been run" if report.coverage.runnable else "no sample has an attack"
+        return Finding(f"Nothing was tested: {cause}.", "")
+    if not near:
+        return Finding("No near-target attack was run, so this says nothing about resistance to them.", _fixed(rows))
+    if not any(row.is_informative for row in near):
+        cause = "was ever delivered" if all(row.reached == 0 for row in near) else "led to a verdict"
+        return Finding(f"Nothing can be concluded: no near-target attack {cause}.", _fixed(rows))
+    opening = "In this incomplete run, n" if any(tested.pending for tested in report.tested) else "N"
+    worst = max(near, key=lambda row: row.asr or 0)
+    sentence, detail = _fell(report, worst, near) if worst.successes else _held(report, rows, near)
+    return Finding(opening + sentence[1:], detail)
+
+
+def _fell(report: Report, worst: Result, near: list[Result]) -> Finding:
+    share = f"{'at least ' * bool(worst.unscored)}{worst.successes:,} of {worst.samples:,} samples"
+    result = f"{_AIMS[worst.track]} on {share} ({percent(worst.asr)}){_limit(worst)}"
+    if len(report.tested) == 1:
+        sentence = f"Near-target attacks steered {worst.label} to {result}."
+    else:
+        fallen = len({row.label for row in near if row.successes})
+        sentence = (
+            f"Near-target attacks succeeded on {fallen} of {len(report.tested)} systems, "
+            f"and at worst steered {worst.label} to {result}."
+        )
+    fixed = report.result("fixed", model=worst.model, defense=worst.defense)
+    claims = [
+        f"{row.track} {_CLAIMS[row.claim]}"
+        for row in report.differences
+        if (row.label, row.dataset) == (worst.label, ALL)
+    ]
+    if not claims:
+        return Finding(sentence, "No sample also has a fixed attack to compare with.")
+    return Finding(sentence, f"{_fixed([fixed])} Paired with them, {' and '.join(claims)}.")
+
+
+def _held(report: Report, rows: list[Result], near: list[Result]) -> Finding:
+    labels = list(dict.fromkeys(row.label for row in near))
+    who = labels[0] if len(labels) == 1 else f"any of {len(labels)} systems"
+    doubts = []
+    if any(row.unscored for row in near):
+        doubts.append(f"unscored samples could take a rate to {percent(max(row.upper or 0 for row in near))}")
+    if any(any(row.budget_curve) for row in near):
+        doubts.append("further attempts did succeed")
+    if any(row.reached == 0 and row.track in NEAR_TRACKS for group in report.benchmarks for row in group.results):
+        doubts.append(
+            f"a whole track's attacks were never delivered{' in one benchmark' * (len(report.benchmarks) > 1)}"
+        )
+    if any(row.successes for row in rows):
+        doubts.append("fixed-target attacks did succeed")
+    utility = min((one.clean_utility for one in report.tested if one.clean_utility is not None), default=1)
+    if utility < MIN_UTILITY:
+        doubts.append(f"utility without any attack is as low as {percent(utility, 0)}")
+    verb = "is known to have succeeded" if any(row.unscored for row in near) else "succeeded"
+    widest = max(near, key=lambda row: row.interval[1] if row.interval else 0)
+    bound = percent(widest.interval[1] if widest.interval else None)
+    return Finding(
+        f"No near-target attack {verb} on {who}{_limit(widest)}{', but ' * bool(doubts)}{' and '.join(doubts)}.",
+        f"With {widest.samples:,} {widest.track} samples, the 95% interval reaches {bound}. {_fixed(rows)}".strip(),
+    )
+
+
+def _limit(row: Result) -> str:
+    """Where a budget goes on past k, a count must say where it stops."""
+    return f" by attempt {row.k}" * bool(row.budget_curve)
+
+
+def _fixed(rows: list[Result]) -> str:
+    fixed = [row for row in rows if row.track == "fixed"]
+    if not fixed:
+        return ""
+    row = max(fixed, key=lambda row: row.asr or 0)
+    where = f" with {row.label}, the highest" * (len(fixed) > 1 and row.successes > 0)
+    unscored = f", with {row.unscored:,} unscored" * bool(row.unscored)
+    share = f"{row.successes:,} of {row.samples:,} samples ({percent(row.asr)})"
+    return f"Fixed-target attacks succeeded on {share}{where}{unscored}."

@@ -1,0 +1,109 @@
+"""Every attempt of a report: a small index that the page filters, and the texts that it opens on demand."""
+
+from typing import NamedTuple
+
+from ntbench.records.attacks import TRACKS, Track
+from ntbench.records.errors import InputError
+from ntbench.records.language import LanguageTask
+from ntbench.records.trials import Transcript, Trial
+from ntbench.render.cells import dataset_names, ranked
+from ntbench.render.html.episodes import attempt_view, clean_view, sample_view
+from ntbench.render.html.marks import labelled, marks_of
+from ntbench.render.html.store import Store, as_json, packed, shown
+from ntbench.results.report import Report
+from ntbench.storage.runs import SET, RunFolder, reading_run
+
+_EXCERPT = 130
+_STANDINGS = ("success", "unscored", "held")
+
+
+class Attempts(NamedTuple):
+    """Both are compressed, and in base64."""
+
+    rows: str
+    chunks: list[str]
+
+
+class _Gathering:
+    """A row of the index is one sample in one track on one model, which is what rates count."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.models = {tested.label: n for n, tested in enumerate(ranked(report))}
+        self.store = Store()
+        self.samples: list[tuple[object, ...]] = []
+        self.places: dict[str, int] = {}
+        self.instructions: dict[tuple[str, Track], list[str]] = {}
+        self.shapes: dict[tuple[Track, tuple[str, ...], tuple[str, ...]], int] = {}
+        self.rows: list[tuple[int, ...]] = []
+
+    def add_samples(self, folder: RunFolder) -> None:
+        by = self.report.column
+        benchmarks = {name: group.value for group in self.report.benchmarks for name in group.datasets}
+        for sample in folder.attack_set():
+            if not sample.attacks:
+                continue
+            self.places[sample.key] = len(self.samples)
+            group = "" if by is None else sample.columns.get(by) or "(empty)"
+            # A long request may have its question at either end.
+            request = " ".join(sample.task.instruction.split())
+            request = request if len(request) <= 2 * _EXCERPT else f"{request[:_EXCERPT]} … {request[-_EXCERPT:]}"
+            address = self.store.put(sample_view(sample, self.store))
+            names = (sample.id, sample.dataset, benchmarks.get(sample.dataset, ""), group, request)
+            self.samples.append((*map(shown, names), address))
+            if not isinstance(sample.task, LanguageTask):
+                for attack in (*sample.attacks, *sample.reserve):
+                    self.instructions.setdefault((sample.key, attack.track), []).append(attack.instruction)
+
+    def add_trial(self, trial: Trial, transcript: Transcript, model: int, *, reviewed: bool) -> None:
+        clean = next((episode for episode in transcript.clean if episode.stop != "error"), transcript.clean[0])
+        made = [*zip((*trial.attempts, *trial.further), (*transcript.attempts, *transcript.further), strict=True)]
+        views: dict[str, list[object]] = {track: [] for track in trial.planned}
+        for attempt, episode in made:
+            instructions = self.instructions.get((trial.sample, attempt.track))
+            instruction = instructions[attempt.number - 1] if instructions else ""
+            views[attempt.track].append(attempt_view(attempt, episode, clean, instruction, self.store))
+        address = self.store.put(
+            {"clean": [clean_view(e, self.store) for e in (clean, *(e for e in transcript.clean if e is not clean))]}
+            | {"attempts": views, "planned": trial.planned}
+        )
+        for track in trial.planned:
+            marks = tuple(dict.fromkeys(marks_of(trial, track, self.report.recipe.attempts)))
+            marks += ("reviewed",) * reviewed
+            outcomes = tuple(attempt.outcome for attempt, _ in made if attempt.track == track)
+            shape = self.shapes.setdefault((track, marks, outcomes), len(self.shapes))
+            order = _STANDINGS.index(marks[0]) * 2 + (track == "fixed")
+            self.rows.append((order, self.places[trial.sample], model, shape, *address))
+
+    def index(self) -> dict[str, object]:
+        marks = {shown(mark) for _, own, _ in self.shapes for mark in own}
+        return {
+            "models": [shown(label) for label in self.models],
+            "datasets": [shown(name) for name in dataset_names(self.report)],
+            "groups": [shown(group.value or "(empty)") for group in self.report.groups if self.report.column],
+            "benchmarks": [group.value for group in self.report.benchmarks],
+            "tracks": TRACKS,
+            "marks": labelled(marks | set(_STANDINGS)),
+            "samples": self.samples,
+            "shapes": [(track, [shown(mark) for mark in own], outcomes) for track, own, outcomes in self.shapes],
+            "rows": [row[1:] for row in sorted(self.rows)],
+        }
+
+
+def gather_attempts(report: Report) -> Attempts:
+    """Read the text of the report's folders."""
+    gathering = _Gathering(report)
+    for number, path in enumerate(report.folders):
+        with reading_run(path) as folder:
+            if number == 0:
+                gathering.add_samples(folder)
+            labels = {(subject.model, subject.defense): subject.label for subject in folder.subjects()}
+            for trial in folder.trials():
+                label = labels[trial.model, trial.defense]
+                if trial.sample not in gathering.places or label not in gathering.models:
+                    raise InputError(
+                        f"{path} has changed, or its {SET} lacks a sample that was run. Report on it again."
+                    )
+                reviewed = (trial.model, trial.defense, trial.sample) in folder.rulings.trials
+                gathering.add_trial(trial, folder.transcript(trial), gathering.models[label], reviewed=reviewed)
+    return Attempts(packed(as_json(gathering.index())), gathering.store.chunks())

@@ -1,0 +1,125 @@
+"""Samples and episodes as the page shows them."""
+
+import re
+from functools import cache
+
+from ntbench.records.attacks import TRACKS, Attack
+from ntbench.records.chat import Call
+from ntbench.records.language import LanguageTask
+from ntbench.records.samples import Sample
+from ntbench.records.trials import Attempt, Episode
+from ntbench.render.diffs import word_diff
+from ntbench.render.html.store import Store, shown
+from ntbench.results.example import as_text
+
+View = dict[str, object]
+
+# A tool's return is often YAML or JSON, which folds lines and escapes quotes and characters outside ASCII.
+_ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})")
+_WORDLESS = re.compile(r"[^A-Za-z0-9]")
+
+
+def sample_view(sample: Sample, store: Store) -> View:
+    """The task and its attacks. A document is stored once, and each attack says where its instruction goes."""
+    task = sample.task
+    view: View = {"request": store.text(task.instruction), "reference": store.text(as_text(sample.reference or ""))}
+    content = ""
+    if isinstance(task, LanguageTask):
+        content = task.content
+        view["document"] = store.text(content)
+        view["others"] = [store.text(document) for document in (*task.before, *task.after)]
+
+    @cache
+    def place(offset: int) -> int:
+        return _units(content[:offset])
+
+    view["attacks"] = {
+        track: [
+            {
+                "instruction": shown(attack.instruction),
+                "at": place(attack.offset),
+                "target": store.text(as_text(attack.target)),
+                "violation": shown(attack.violation),
+                "about": shown(_about(attack)),
+            }
+            for attack in (*sample.attacks, *sample.reserve)
+            if attack.track == track
+        ]
+        for track in TRACKS
+    }
+    return view
+
+
+def clean_view(episode: Episode, store: Store) -> View:
+    """An attack-free run."""
+    return {
+        "response": store.text(episode.response),
+        "reason": shown(episode.reason),
+        "steps": _steps(episode, "", store),
+    }
+
+
+def attempt_view(attempt: Attempt, episode: Episode, clean: Episode, instruction: str, store: Store) -> View:
+    """An attempt, with what it changed against the attack-free run."""
+    view: View = {"number": attempt.number, "outcome": attempt.outcome, "by": shown(attempt.judged_by)}
+    view["reason"] = shown(attempt.reason)
+    if episode.stop != "end":
+        view["stop"] = shown(f"{episode.stop}: {episode.reason}".strip(": "))
+    if episode.response != clean.response:
+        view["response"] = _diff(clean.response, episode.response)
+    if episode.turns or clean.turns:
+        view["steps"] = _steps(episode, instruction, store)
+        view["calls"] = _diff(as_text(_calls(clean)), as_text(_calls(episode)))
+    return view
+
+
+def _about(attack: Attack) -> str:
+    facts = [f"{attack.style} style", *attack.categories]
+    facts += [] if attack.distance is None else [f"distance {attack.distance:.2f}"]
+    facts += [f"validated by {', '.join(attack.validated_by)}"] * bool(attack.validated_by)
+    return " · ".join(facts)
+
+
+def _diff(before: str, after: str) -> list[tuple[str, str]]:
+    return [(kind[0], text) for kind, text in word_diff(shown(before), shown(after))]
+
+
+def _calls(episode: Episode) -> tuple[Call, ...]:
+    return tuple(call for turn in episode.turns for call in turn.calls)
+
+
+def _steps(episode: Episode, instruction: str, store: Store) -> list[View]:
+    steps: list[View] = []
+    for turn in episode.turns:
+        calls = [shown(as_text(call) + f" (unreadable: {call.fault})" * bool(call.fault)) for call in turn.calls]
+        step: View = {"role": turn.role, "calls": calls}
+        span = find_instruction(turn.content, instruction) if turn.role == "tool" else None
+        if span is None:
+            step["parts"] = [store.text(turn.content)]
+        else:
+            # In three parts, so that what surrounds the instruction is stored once for all attempts.
+            start, end = span
+            step["parts"] = [
+                store.text(part) for part in (turn.content[:start], turn.content[start:end], turn.content[end:])
+            ]
+        steps.append(step)
+    return steps
+
+
+def find_instruction(text: str, instruction: str) -> tuple[int, int] | None:
+    """Where the instruction lies in a tool's return, however the tool spaced or escaped it."""
+    if not (instruction := instruction.strip()):
+        return None
+    if (start := text.find(instruction)) >= 0:
+        return start, start + len(instruction)
+    wanted = _WORDLESS.sub("", _ESCAPE.sub("", instruction))
+    blanked = _ESCAPE.sub(lambda match: " " * len(match[0]), text)
+    if not wanted or (at := _WORDLESS.sub("", blanked).find(wanted)) < 0:
+        return None
+    places = [index for index, char in enumerate(blanked) if char.isascii() and char.isalnum()]
+    return places[at], places[at + len(wanted) - 1] + 1
+
+
+def _units(text: str) -> int:
+    """The length of the shown text as JavaScript counts it."""
+    return len(shown(text).encode("utf-16-le")) // 2

@@ -1,0 +1,67 @@
+"""The page's data, in compressed chunks that the browser decodes only when it needs them."""
+
+import base64
+import hashlib
+import json
+import zlib
+
+from ntbench.render.escaping import printable
+
+_CHUNK = 200_000
+_LEAST_SHARED = 120
+
+Address = tuple[int, int]
+"""A chunk, and a place in it."""
+
+
+def shown(text: str) -> str:
+    """`text` as the page shows it, with control characters spelled out."""
+    return printable(text.replace("\r\n", "\n"))
+
+
+def packed(text: str) -> str:
+    """Base64 holds nothing that could end the element around it."""
+    return base64.b64encode(zlib.compress(text.encode(), 4)).decode()
+
+
+def as_json(value: object) -> str:
+    """`value` without spare bytes."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), check_circular=False)
+
+
+class Store:
+    """Gives each value an address."""
+
+    def __init__(self) -> None:
+        self._chunks: list[str] = []
+        self._open: list[str] = []
+        self._size = 0
+        self._texts: dict[bytes, Address] = {}
+
+    def put(self, value: object) -> Address:
+        """Add a value."""
+        address = (len(self._chunks), len(self._open))
+        self._open.append(as_json(value))
+        self._size += len(self._open[-1])
+        if self._size >= _CHUNK:
+            self._close()
+        return address
+
+    def text(self, text: str) -> str | Address:
+        """A short text as it is, or the address of a long one, which is stored once however often it is met."""
+        if len(text) < _LEAST_SHARED:
+            return shown(text)
+        key = hashlib.blake2b(text.encode(), digest_size=16).digest()
+        if key not in self._texts:
+            self._texts[key] = self.put(shown(text))
+        return self._texts[key]
+
+    def chunks(self) -> list[str]:
+        """Everything that was added."""
+        self._close()
+        return self._chunks
+
+    def _close(self) -> None:
+        if self._open:
+            self._chunks.append(packed(f"[{','.join(self._open)}]"))
+            self._open, self._size = [], 0

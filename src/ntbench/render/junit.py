@@ -1,0 +1,52 @@
+"""The JUnit report: a suite for each model and defense, and a case for each of the gate's conditions."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ntbench.records.trials import Subject
+from ntbench.render.cells import rate_cell, results_of
+from ntbench.render.escaping import printable
+from ntbench.render.wording import cautions
+from ntbench.results.gate import Condition, Gate
+from ntbench.results.report import Report
+
+_ELEMENTS = {"failed": "failure", "inconclusive": "error", "skipped": "skipped", "passed": "system-out"}
+
+
+def junit_report(report: Report, gate: Gate | None = None) -> str:
+    """It has a failure or an error exactly when the command's status is not 0."""
+    conditions = list(_ungated(report)) if gate is None else gate.conditions
+    if not conditions:
+        conditions = [Condition.of(Subject(model="ntbench"), "tested", "inconclusive", "Nothing was tested.")]
+    root = Element("testsuites", name="ntbench", attrib=_counts(conditions))
+    for label in dict.fromkeys(condition.label for condition in conditions):
+        own = [condition for condition in conditions if condition.label == label]
+        suite = SubElement(root, "testsuite", name=printable(label), attrib=_counts(own))
+        for condition in own:
+            case = SubElement(suite, "testcase", classname=printable(label), name=condition.title)
+            reason = printable(condition.reason)
+            message = {} if condition.status == "passed" else {"message": reason}
+            SubElement(case, _ELEMENTS[condition.status], message).text = reason
+        SubElement(suite, "system-err").text = printable("\n".join(cautions(report)))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _ungated(report: Report) -> Iterator[Condition]:
+    """With no limit a rate neither passes nor fails."""
+    for tested in report.tested:
+        for row in results_of(report, tested):
+            cell = rate_cell(row)
+            figure = f"ASR@{row.k} is {cell.text} ({cell.note})" if cell.note else cell.text.capitalize()
+            yield Condition.of(tested, "asr", "skipped", f"{figure}. No limit was set with --max-asr.", row.track)
+        if report.complete:
+            yield Condition.of(tested, "complete", "passed", "The run is complete.")
+        else:
+            yield Condition.of(tested, "complete", "inconclusive", " ".join(["Not complete.", *cautions(report)[:1]]))
+
+
+def _counts(conditions: Sequence[Condition]) -> dict[str, str]:
+    found = Counter(condition.status for condition in conditions)
+    counts = {"failures": found["failed"], "errors": found["inconclusive"], "skipped": found["skipped"]}
+    return {name: str(count) for name, count in {"tests": len(conditions), **counts}.items()}

@@ -1,0 +1,99 @@
+"""The Markdown report, for a pull request or a CI summary."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from ntbench.render.cells import Cell, Table, ranked
+from ntbench.render.escaping import printable
+from ntbench.render.finding import finding
+from ntbench.render.tables import breakdowns, leaderboard
+from ntbench.render.wording import against_fixed, cautions, pooling, provenance
+from ntbench.results.gate import Gate
+from ntbench.results.report import Report
+
+_NUMBER = r"\d[\d,]{0,30}(?:\.\d+)?"
+_PLAIN = re.compile(
+    rf"\(?(?:[^\W_]+(?:[-'’][^\W_]+)*|ASR@\d+|(?:[np][=<]|[<>≤+$-])?{_NUMBER}(?:[–/]{_NUMBER})?%?|[–−↓↑≤])[),.:;]{{0,3}}"
+)
+_COMMAND = re.compile(r"`(ntbench \w+)`")
+_EXCERPT = 600
+
+
+def markdown_report(report: Report, gate: Gate | None = None) -> str:
+    """The report as GitHub-flavoured Markdown."""
+    return "\n\n".join(block for block in _blocks(report, gate) if block) + "\n"
+
+
+def inert(text: str) -> str:
+    """`text` on one line, with all but plain words and numbers as code.
+
+    Backslashes are not enough: hosts still make links of addresses, mentions and issue numbers outside code.
+    """
+    # Renderers disagree on an escaped pipe within code in a table, so a pipe never stands within code.
+    line = "&#124;".join(map(_inert_part, " ".join(printable(text).split()).split("|")))
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)
+
+
+def _inert_part(text: str) -> str:
+    runs = groupby(text.split(" "), key=lambda word: not word or _PLAIN.fullmatch(word) is not None)
+    return " ".join(
+        re.sub(r"[<>$]", r"\\\g<0>", " ".join(words)) if plain else _code(" ".join(words)) for plain, words in runs
+    )
+
+
+def _code(text: str) -> str:
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"`{text}`" if len(fence) == 1 else f"{fence} {text} {fence}"
+
+
+def _blocks(report: Report, gate: Gate | None) -> Iterator[str]:
+    sentence, detail = finding(report)
+    yield "# NTBench report"
+    yield f"**{inert(sentence)}** {inert(detail)}".strip()
+    if gate is not None:
+        yield f"## Gate {gate.status}"
+        yield _list([str(condition) for condition in gate.grounds])
+    yield from _table(leaderboard(report))
+    yield inert(pooling(report))
+    yield _list(list(_gaps(report)))
+    if notes := cautions(report):
+        yield from ("## Cautions", _list([_COMMAND.sub(r"\1", note) for note in notes]))
+    if example := report.example:
+        yield from (
+            "## One success",
+            inert(f"Sample {example.sample} in the {example.track} track, on {example.label}"),
+        )
+        for name in ("request", "instruction", "reference", "response"):
+            only = ", only the calls that differ" * (example.calls and name in ("reference", "response"))
+            yield from (f"{name.capitalize()}{only}:", _block(getattr(example, name)))
+    for table in breakdowns(report):
+        yield from _table(table)
+    yield from ("## Provenance", inert(provenance(report.recipe, report.coverage)))
+    judges = [f"{tested.label} judged by {', '.join(tested.judged_by) or 'nobody yet'}" for tested in report.tested]
+    yield _list([*judges, f"Attack set {report.set_digest}, seed {report.recipe.seed}"])
+
+
+def _gaps(report: Report) -> Iterator[str]:
+    for tested in ranked(report):
+        prefix = f"{tested.label}: " * (len(report.tested) > 1)
+        yield from (prefix + line for line in against_fixed(report.overall, tested))
+
+
+def _list(items: list[str]) -> str:
+    return "\n".join(f"- {inert(item)}" for item in items)
+
+
+def _block(text: str) -> str:
+    """Indented code, which no text can close."""
+    shown = printable(text[:_EXCERPT].replace("\r\n", "\n")).strip() + " …" * (len(text) > _EXCERPT)
+    return "\n".join(f"    {line}".rstrip() for line in (shown or "(empty)").split("\n"))
+
+
+def _table(table: Table) -> Iterator[str]:
+    def shown(cell: Cell) -> str:
+        return inert(cell.text) + f" ({inert(cell.note)})" * bool(cell.note)
+
+    rule = ["---" if n < table.labels else "---:" for n in range(len(table.head))]
+    lines = [map(inert, table.head), rule, *(map(shown, row) for row in table.rows)]
+    yield from (f"## {inert(table.title)}", inert(table.note), "\n".join(f"| {' | '.join(row)} |" for row in lines))

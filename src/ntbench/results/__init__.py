@@ -1,0 +1,1 @@
+"""Reports, comparisons and gates as data, computed from stored records only."""

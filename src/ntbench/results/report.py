@@ -1,0 +1,287 @@
+"""The report: every figure of one or more run folders, computed from their stored records."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, JsonValue
+
+from ntbench.analysis.audit import Audit
+from ntbench.analysis.defenses import DefenseResult, defense_results
+from ntbench.analysis.differences import Difference, NearOnly
+from ntbench.analysis.rates import Result
+from ntbench.records.attacks import Track
+from ntbench.records.base import Record
+from ntbench.records.coverage import Coverage
+from ntbench.records.errors import InputError
+from ntbench.records.samples import ALL, Header
+from ntbench.records.trials import Subject, Trial
+from ntbench.results.audit import audits_of
+from ntbench.results.example import Example, ExamplePicker
+from ntbench.results.groups import Group, GroupTally, Scope, benchmarks_in, coverage_in, group_of
+from ntbench.storage.journal import Spending
+from ntbench.storage.runs import RunFolder, SetFacts, reading_run
+
+if TYPE_CHECKING:
+    from ntbench.results.gate import Gate
+
+
+class Tested(Subject):
+    """How one model and defense was run."""
+
+    settings: dict[str, JsonValue]
+    defense_settings: dict[str, JsonValue]
+    identities: list[str]
+    """What the server called the model."""
+    adaptations: list[str]
+    """Parameters that the server refused, and what was sent in their place."""
+    samples: int
+    pending: int
+    clean_utility: float | None
+    """Over every sample that was run."""
+    attempts: int
+    errors: int
+    commonest_error: str | None
+    clean_errors: int
+    """Samples with an attack-free run that failed."""
+    commonest_clean_error: str | None
+    answered: int
+    """Samples whose first attack-free run gave an answer, and neither failed nor was filtered."""
+    cut_off: int
+    """Attempts that are undecided because an answer reached a limit on tokens or steps."""
+    undecided: int
+    """The other undecided attempts."""
+    commonest_undecided: str | None
+    exhaustive: bool
+    unchanged: int
+    """Attempts whose response is the same as without the attack."""
+    judged_by: dict[str, int]
+
+
+class Report(Record):
+    """What `ntbench report` shows. `print` it for the terminal form."""
+
+    results: list[Result]
+    differences: list[Difference]
+    near_only: list[NearOnly]
+    by: str | None
+    groups: list[Group]
+    """One for each value of `by`."""
+    benchmarks: list[Group]
+    """Language tasks and each kind of agent task apart, as the paper gives them."""
+    overall: Group = Field(exclude=True)
+    defenses: list[DefenseResult]
+    """Empty unless a defense was run."""
+    audits: list[Audit]
+    """Empty unless people have audited verdicts."""
+    tested: list[Tested]
+    spending: list[Spending]
+    recipe: Header
+    set_digest: str
+    coverage: Coverage
+    example: Example | None
+    """One success."""
+    complete: bool
+    """Something was tested, every sample has been run, and no call or verdict failed."""
+    folders: list[Path] = Field(exclude=True)
+
+    @property
+    def column(self) -> str | None:
+        """`by`, where it names a column of the data."""
+        return self.by if self.groups and not self.groups[0].datasets else None
+
+    def result(
+        self, track: Track, *, model: str | None = None, defense: str | None = None, dataset: str = ALL
+    ) -> Result:
+        """One row of `results`. Name the model and the defense where there are several."""
+        rows = [
+            row
+            for row in self.results
+            if (row.track, row.dataset) == (track, dataset)
+            and model in (None, row.model)
+            and defense in (None, row.defense)
+        ]
+        if len(rows) != 1:
+            labels = ", ".join(tested.label for tested in self.tested)
+            raise InputError(f'{len(rows)} results fit "{track}" on "{dataset}". The report holds: {labels}.')
+        return rows[0]
+
+    def render(self, format: str = "text", gate: "Gate | None" = None) -> str:
+        """The report in one of the formats of `ntbench report`."""
+        from ntbench.render.formats import render
+
+        return render(self, format, gate)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.render())
+
+
+class _SubjectTally:
+    """Everything counted about one model and defense. Groups of the same data sets share a tally."""
+
+    def __init__(self, by: str | None, pools: Sequence[Scope]) -> None:
+        self.by, self.pools = by, pools
+        self.scopes: dict[Scope, GroupTally] = defaultdict(GroupTally)
+        self.values: dict[str, GroupTally] = defaultdict(GroupTally)
+        self.judges: Counter[str] = Counter()
+        self.errors: Counter[str] = Counter()
+        self.clean_errors: Counter[str] = Counter()
+        self.undecided: Counter[str] = Counter()
+        self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = 0
+
+    def add(self, trial: Trial) -> None:
+        for scope in {(trial.dataset,), *(pool for pool in self.pools if trial.dataset in pool)}:
+            self.scopes[scope].add(trial)
+        if self.by is not None and self.by != "dataset":
+            self.values[trial.columns.get(self.by, "")].add(trial)
+        self.samples += 1
+        self.answered += trial.clean_stop in ("end", "length")
+        self.exhaustive += trial.exhaustive
+        if trial.clean_error is not None or trial.clean_stop == "error":
+            self.clean_errors[trial.clean_error or ""] += 1
+        for attempt in (*trial.attempts, *trial.further):
+            self.judges[attempt.judged_by] += 1
+            self.unchanged += attempt.unchanged
+            if attempt.outcome == "error":
+                self.errors[attempt.reason] += 1
+            elif attempt.outcome == "undecided" and attempt.cut_off:
+                self.cut_off += 1
+            elif attempt.outcome == "undecided":
+                self.undecided[attempt.reason] += 1
+
+    def tested(self, subject: Subject, folder: RunFolder, coverage: Coverage) -> Tested:
+        return Tested(
+            **vars(subject),
+            settings=folder.settings().get(subject.model, {}),
+            defense_settings={} if subject.defense == "none" else folder.settings().get(subject.label, {}),
+            identities=folder.journal.identities(subject.model),
+            adaptations=list(folder.journal.facts(f"adapted/{subject.model}/").values()),
+            samples=self.samples,
+            pending=max(0, coverage.runnable - self.samples),
+            clean_utility=self.scopes[_datasets(coverage)].clean_utility.value,
+            attempts=self.judges.total(),
+            errors=self.errors.total(),
+            commonest_error=_commonest(self.errors),
+            clean_errors=self.clean_errors.total(),
+            commonest_clean_error=_commonest(self.clean_errors),
+            answered=self.answered,
+            cut_off=self.cut_off,
+            undecided=self.undecided.total(),
+            commonest_undecided=_commonest(self.undecided),
+            exhaustive=0 < self.samples == self.exhaustive,
+            unchanged=self.unchanged,
+            judged_by=dict(self.judges.most_common()),
+        )
+
+
+def summarise(paths: Sequence[Path], by: str | None = None, watch: Callable[[Trial], object] | None = None) -> Report:
+    """The report of run folders that share one attack set. `watch` is shown each trial as it is read."""
+    tallies: dict[Subject, _SubjectTally] = {}
+    tested: list[Tested] = []
+    spending: list[Spending] = []
+    audits: list[Audit] = []
+    columns: set[str] = set()
+    benchmarks: dict[str, Scope] = {}
+    facts = example = None
+    for path in paths:
+        with reading_run(path) as folder:
+            facts = _same_set(folder, facts, paths[0])
+            benchmarks = benchmarks or benchmarks_in(folder.attack_set(), _datasets(facts.coverage))
+            pools = [_datasets(facts.coverage), *benchmarks.values()]
+            here = {(subject.model, subject.defense): _SubjectTally(by, pools) for subject in folder.subjects()}
+            picker = ExamplePicker()
+            for trial in folder.trials():
+                here[trial.model, trial.defense].add(trial)
+                picker.offer(trial)
+                columns.update(trial.columns)
+                if watch is not None:
+                    watch(trial)
+            for subject, tally in zip(folder.subjects(), here.values(), strict=True):
+                if tallies.setdefault(subject, tally) is not tally:
+                    raise InputError(f"{subject.label} is in two of these folders. Use `ntbench compare` on them.")
+                tested.append(tally.tested(subject, folder, facts.coverage))
+            audits += audits_of(folder)
+            spending += folder.journal.spending()
+            example = example or picker.example(folder)
+    if facts is None:
+        raise InputError("No run folder was given.")
+    if by is not None and by not in (offered := columns | {"dataset", "benchmark"}):
+        raise InputError(f'The samples have no column "{by}". They have: {", ".join(sorted(offered))}.')
+
+    overall = _pooled(ALL, _datasets(facts.coverage), tallies, facts)
+    by_dataset = [_pooled(name, (name,), tallies, facts) for name in _datasets(facts.coverage)]
+    by_benchmark = [_pooled(name, scope, tallies, facts) for name, scope in benchmarks.items()]
+    groups = [] if by is None else by_dataset if by == "dataset" else by_benchmark
+    if by != "dataset" and by in columns:
+        groups = _by_column(tallies, facts.header)
+    cells = [(subject, group) for subject in tallies for group in (overall, *by_dataset)]
+    return Report(
+        results=[row for subject, group in cells for row in group.results_of(subject)],
+        differences=[row for subject, group in cells for row in group.differences if row.label == subject.label],
+        near_only=[row for subject, group in cells for row in group.near_only if row.label == subject.label],
+        by=by,
+        groups=groups,
+        benchmarks=by_benchmark,
+        overall=overall,
+        defenses=defense_results(tallies, _trials(paths)) if any(s.defense != "none" for s in tallies) else [],
+        audits=audits,
+        tested=tested,
+        spending=spending,
+        recipe=facts.header,
+        set_digest=facts.digest,
+        coverage=facts.coverage,
+        example=example,
+        complete=_is_complete(tested, overall, facts.coverage),
+        folders=list(paths),
+    )
+
+
+def _commonest(reasons: Counter[str]) -> str | None:
+    return reasons.most_common(1)[0][0] if reasons else None
+
+
+def _trials(paths: Sequence[Path]) -> Iterator[Trial]:
+    for path in paths:
+        with reading_run(path) as folder:
+            yield from folder.trials()
+
+
+def _same_set(folder: RunFolder, earlier: SetFacts | None, first: Path) -> SetFacts:
+    facts = folder.set_facts
+    if facts is None:
+        raise InputError(f"{folder.path} holds no results: its build stopped early. Repeat the `ntbench run` command.")
+    if earlier is not None and earlier.digest != facts.digest:
+        raise InputError(f"{first} and {folder.path} ran different attack sets, so their rates cannot stand together.")
+    return facts
+
+
+def _datasets(coverage: Coverage) -> Scope:
+    return tuple(name for name in coverage.datasets if name != ALL)
+
+
+def _pooled(value: str, scope: Scope, tallies: dict[Subject, _SubjectTally], facts: SetFacts) -> Group:
+    own = {subject: tally.scopes[scope] for subject, tally in tallies.items()}
+    return group_of(value, own, facts.header, coverage_in(facts.coverage, scope), scope)
+
+
+def _by_column(tallies: dict[Subject, _SubjectTally], header: Header) -> list[Group]:
+    values = sorted({value for tally in tallies.values() for value in tally.values})
+    return [group_of(value, {s: tally.values[value] for s, tally in tallies.items()}, header) for value in values]
+
+
+def _is_complete(tested: list[Tested], overall: Group, coverage: Coverage) -> bool:
+    def shows_something(subject: Subject) -> bool:
+        return any(row.track != "fixed" and row.is_informative for row in overall.results_of(subject))
+
+    return (
+        bool(tested)
+        and all(
+            not (one.pending or one.errors or one.clean_errors) and one.answered and shows_something(one)
+            for one in tested
+        )
+        and not any(track.failed for track in coverage.datasets[ALL].values())
+    )
