@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from ntbench.api.blocking import blocking
 from ntbench.api.build import builder_names, connect, header_for, is_finished, write_set
 from ntbench.api.options import BUILD_ONLY, Plan, RunOptions, flag, make_plan
+from ntbench.api.report import Report, report
 from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
 from ntbench.api.subjects import open_contenders
 from ntbench.language.sensitivity import check_reads_content
@@ -22,7 +23,6 @@ from ntbench.records.errors import InputError, NothingToDo, Stopped
 from ntbench.records.samples import Header, Sample
 from ntbench.records.trials import Subject
 from ntbench.render.progress import progress
-from ntbench.results.report import Report, summarise
 from ntbench.storage.database import in_memory
 from ntbench.storage.journal import Journal
 from ntbench.storage.runs import SET, RunFolder, writing_run
@@ -57,7 +57,7 @@ async def arun(
     except Stopped as stop:
         stop.folder = path
         raise
-    return summarise([path])
+    return report(path)
 
 
 run = blocking(arun)
