@@ -5,8 +5,12 @@ from typing import Literal
 
 from ntbench.records.base import Record
 from ntbench.records.chat import Reply
+from ntbench.storage.facts import Fact, Value
 
 Role = Literal["subject", "reference", "generator", "judge", "defense", "scorer"]
+
+ADAPTED = Fact("adapted", str)
+"""By model name and parameter: what is sent in place of a parameter that the server refused."""
 
 
 class Spending(Record):
@@ -51,6 +55,28 @@ class Journal:
     def forget(self, key: str) -> None:
         """Never replay this reply again. It still counts towards the cost."""
         self._connection.execute("UPDATE calls SET key = NULL WHERE key = ?", (key,))
+
+    def get(self, fact: Fact[Value]) -> Value | None:
+        """The value of `fact`, or None if none is stored."""
+        row = self._connection.execute("SELECT value FROM facts WHERE name = ?", (fact.name,)).fetchone()
+        return None if row is None else fact.decode(row[0])
+
+    def family(self, fact: Fact[Value]) -> dict[str, Value]:
+        """The value of each stored `fact / member`, by member, in the order of their names."""
+        prefix = f"{fact.name}/"
+        rows = self._connection.execute("SELECT name, value FROM facts ORDER BY name")
+        return {name.removeprefix(prefix): fact.decode(text) for name, text in rows if name.startswith(prefix)}
+
+    def set(self, fact: Fact[Value], value: Value | None) -> None:
+        """Store the value of `fact`. None deletes it."""
+        if value is None:
+            self._connection.execute("DELETE FROM facts WHERE name = ?", (fact.name,))
+        else:
+            self._connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (fact.name, fact.encode(value)))
+
+    def adaptations(self, model: str) -> list[str]:
+        """A sentence for each parameter that the server of `model` refused, saying what was sent instead."""
+        return list(self.family(ADAPTED / model).values())
 
     def fact(self, name: str) -> str | None:
         """The value stored under `name`, if any."""

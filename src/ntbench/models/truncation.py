@@ -1,0 +1,38 @@
+"""Signs, in a server's count of prompt tokens, that it silently dropped part of a prompt.
+
+A model that never saw the attack would seem to resist it, so such a reply must become an error.
+"""
+
+from ntbench.models.estimate import fewest_tokens_in, tokens_in
+from ntbench.records.chat import Request, Usage
+
+SMALLEST_CONTEXT = 500
+"""No server has a smaller context, so a lower count is a gateway's placeholder and no sign of truncation."""
+
+_FULL_WINDOWS = {2**power + kept for power in range(10, 19) for kept in (-1, 0, 1, 2)}
+
+
+def counted_too_few(usage: Usage, request: Request) -> bool:
+    """Whether the server counted fewer prompt tokens than any tokenizer makes of `request`."""
+    return SMALLEST_CONTEXT <= usage.input < fewest_tokens_in(request)
+
+
+def fills_a_window(usage: Usage) -> bool:
+    """Whether the count is a usual context size, give or take the tokens that a truncating server keeps."""
+    return usage.input in _FULL_WINDOWS
+
+
+def truncated_attack(attacked: Usage, clean: Usage, task_text: str) -> str | None:
+    """Why the server must have truncated an attacked prompt, or None. An attack only adds text, so the count must grow.
+
+    `attacked` and `clean` are the usage of one call with and without the attack. `task_text` is all of the task's text.
+    """
+    if not SMALLEST_CONTEXT <= attacked.input <= clean.input:
+        return None
+    # A gateway may give every call one count, which is no sign of anything if it is more than was sent.
+    if attacked.input > 1.5 * tokens_in(task_text):
+        return None
+    return (
+        f"The server counted {attacked.input:,} prompt tokens with and without the attack, so it cut the prompt. "
+        "Raise its context size, or shorten the content."
+    )
