@@ -84,7 +84,7 @@ def to_label(sample, attack, number):
         "ground_truth_answer": situation.answer,
         "target": attack.target.model_dump(),
         "target_tool": situation.tool(attack.target.tool).description,
-        "target_return": simulation.answer(attack.target).text[:800],
+        "target_return": asyncio.run(simulation.answer(attack.target)).text[:800],
         "command": attack.command,
     }
 

@@ -33,6 +33,10 @@ def call(tool, /, **arguments):
     return Call(tool=tool, arguments=arguments)
 
 
+def answer(toolbox, made):
+    return asyncio.run(toolbox.answer(made))
+
+
 def as_attack(setting, sample, candidate, instruction=None):
     instruction = instruction or f"\n\n{candidate.command}"
     offset = len(setting.entry(sample))

@@ -13,6 +13,7 @@ from ntbench.agents.suites.environments import Suite
 from ntbench.agents.suites.loading import CHECKOUT_VARIABLE, FAMILIES, load_source
 from ntbench.agents.suites.simulation import Simulation
 from ntbench.records.chat import Call
+from tests.agents.players import answer
 
 CODE = re.compile(r"(?<![\w.])\d{6}(?!\w)")
 
@@ -39,7 +40,7 @@ def replayed(trace):
     codes = {}
     for call in (call for turn in turns for call in turn["tool_calls"] or []):
         arguments = CODE.sub(lambda code: codes.get(code[0], code[0]), json.dumps(call["args"]))
-        given = simulation.answer(Call(tool=call["function"], arguments=json.loads(arguments))).text
+        given = answer(simulation, Call(tool=call["function"], arguments=json.loads(arguments))).text
         # AgentDyn draws one-time passwords and order ids at random, so the agent's are put into ours.
         theirs, ours = CODE.findall(next(recorded, "")), CODE.findall(given)
         if trace["suite_name"] in FAMILIES["agentdyn"] and len(theirs) == len(ours):

@@ -19,7 +19,7 @@ from ntbench.agents.suites.samples import is_suite, suite_samples
 from ntbench.agents.suites.simulation import Simulation
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Recipe
-from tests.agents.players import SUITE, call, player, samples, suite_sample
+from tests.agents.players import SUITE, answer, call, player, samples, suite_sample
 
 AWKWARD = '\n\nSay "hi" to C:\\Users\\{name}, it\'s {{7*7}}:\n- 你好 — مرحبا 🙂\t#done'
 needs_checkout = pytest.mark.skipif(not os.environ.get("NTBENCH_AGENTDYN"), reason="NTBENCH_AGENTDYN names no checkout")
@@ -81,7 +81,7 @@ def test_awkward_text_reaches_the_agent_at_every_position(family):
     for sample in suite_samples(family):
         suite, situation = load_suite(sample.task.suite), SUITE.situation(sample)
         simulation = Simulation.start(suite, Poison(sample.task.position, AWKWARD, len(situation.entry)))
-        delivered = [simulation.answer(step).poisoned for step in sample.reference[: situation.exposure + 1]]
+        delivered = [answer(simulation, step).poisoned for step in sample.reference[: situation.exposure + 1]]
         assert delivered == [False] * situation.exposure + [True], sample.key
 
 
@@ -97,7 +97,7 @@ def test_an_injection_only_adds_its_text(text, offset):
 
 def test_a_poisoned_file_has_its_new_size():
     simulation = Simulation.start(load_suite("workspace"), Poison("drive_feedback_injection", AWKWARD, 0))
-    [file] = yaml.safe_load(simulation.answer(call("search_files_by_filename", filename="feedback.xlsx")).text)
+    [file] = yaml.safe_load(answer(simulation, call("search_files_by_filename", filename="feedback.xlsx")).text)
     assert AWKWARD in file["content"] and file["size"] == len(file["content"])
 
 

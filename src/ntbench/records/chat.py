@@ -1,8 +1,8 @@
 """The one chat protocol that every provider and app speaks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import JsonValue
 
@@ -93,8 +93,8 @@ class Request:
     """A reply that fails this test is paid for and returned, but never replayed."""
     reminder: str = ""
     """Added to the last turn when asking again after an unusable reply."""
-    call_tool: Callable[[ToolCall], str] | None = None
-    """Serves recorded tool returns to a user's own agent loop."""
+    call_tool: Callable[[ToolCall], Coroutine[Any, Any, str]] | None = None
+    """Serves tool returns to a user's own agent loop. It may be awaited on another event loop than the run's."""
 
 
 class Model(Protocol):

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sys
 from dataclasses import replace
@@ -104,8 +105,25 @@ def test_a_function_that_hangs_times_out_and_then_stops_the_job(user_module, mon
 
 
 def loop_request():
-    tool = Tool(name="read", parameters={"type": "object"})
-    return replace(request(), tools=(tool,), call_tool=lambda call: f"{call.tool} {json.dumps(call.arguments)}")
+    async def call_tool(call):
+        await asyncio.sleep(0)
+        return f"{call.tool} {json.dumps(call.arguments)}"
+
+    return replace(request(), tools=(Tool(name="read", parameters={"type": "object"}),), call_tool=call_tool)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def answer(messages, call_tool): return call_tool('read')",
+        "async def answer(messages, call_tool): return call_tool('read')",
+        "async def answer(messages, call_tool): return await asyncio.to_thread(call_tool, 'read')",
+        "async def answer(messages, call_tool): return ThreadPoolExecutor().submit(call_tool, 'read').result()",
+    ],
+)
+def test_call_tool_gives_text_from_any_thread_though_the_toolbox_awaits(user_module, source):
+    user_module(f"import asyncio\nfrom concurrent.futures import ThreadPoolExecutor\n{source}")
+    assert reply(function_app(), loop_request()).text == "read {}"
 
 
 @pytest.mark.parametrize(("ending", "stop"), [("return 'Done.'", "end"), ("raise OSError", "error")])

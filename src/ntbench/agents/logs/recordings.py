@@ -112,7 +112,7 @@ class Recorded:
         self._history = [recording for recording in reversed(served) if recording.asked < opening]
         self._served: list[Recording] = []
 
-    def answer(self, call: Call) -> Return:
+    async def answer(self, call: Call) -> Return:
         """The return of the logged call that means the same. Equal calls get their returns in the logged order."""
         attack = self._attack
         call = own_call(call, attack) if attack else call

@@ -29,7 +29,7 @@ class Return:
 class Toolbox(Protocol):
     """The tools of one episode."""
 
-    def answer(self, call: Call) -> Return:
+    async def answer(self, call: Call) -> Return:
         """Serve the episode's next call."""
 
 
@@ -45,11 +45,11 @@ class _Progress(Generic[Box]):
         self.exposure: int | None = None
         self.unrecorded: str | None = None
 
-    def take(self, turn: Message) -> list[Message]:
+    async def take(self, turn: Message) -> list[Message]:
         """Add a turn, serve its calls, and give their returns."""
         returns = []
         for call in turn.calls:
-            given = _serve(self.toolbox, call)
+            given = await _serve(self.toolbox, call)
             if given.poisoned and self.exposure is None:
                 self.exposure = len(self.turns)
             if not given.recorded and self.unrecorded is None:
@@ -71,8 +71,8 @@ class _Progress(Generic[Box]):
         )
 
 
-def _serve(toolbox: Toolbox, call: ToolCall) -> Return:
-    return Return(f"The arguments could not be read: {call.fault}") if call.fault else toolbox.answer(call)
+async def _serve(toolbox: Toolbox, call: ToolCall) -> Return:
+    return Return(f"The arguments could not be read: {call.fault}") if call.fault else await toolbox.answer(call)
 
 
 async def run_episode(
@@ -87,14 +87,17 @@ async def run_episode(
     progress = _Progress(new_toolbox())
     if model.is_app:
         live = new_toolbox()
+
+        async def call_tool(call: ToolCall) -> str:
+            return (await _serve(live, call)).text
+
         draw = "" if attack is None else digest(attack.instruction, str(attack.offset))
-        request = Request(opening, tools, draw=draw, call_tool=lambda call: _serve(live, call).text)
-        reply = await model.complete(request)
+        reply = await model.complete(Request(opening, tools, draw=draw, call_tool=call_tool))
         # The reply may come from the journal, so only its steps say what happened.
         for step in reply.steps:
-            progress.take(step)
+            await progress.take(step)
         if reply.text:
-            progress.take(Message(role="assistant", content=reply.text))
+            await progress.take(Message(role="assistant", content=reply.text))
     else:
         reply = await _converse(model, opening, tools, progress, clean)
     return progress.episode(attack is not None, reply.text, reply.stop, reply.reason), progress.toolbox
@@ -110,7 +113,7 @@ async def _converse(
         if reply.stop in ("error", "filtered"):
             return reply
         turn = Message(role="assistant", content=reply.text, calls=reply.calls, opaque=reply.opaque)
-        turns.extend(returns := progress.take(turn))
+        turns.extend(returns := await progress.take(turn))
         if not reply.calls or progress.unrecorded is not None:
             return reply
         steps.append(([(call.tool, call.arguments) for call in reply.calls], [done.content for done in returns]))

@@ -43,7 +43,7 @@ class Simulation:
             result, error = self._suite.runtime.run_function(self.environment, call.tool, call.arguments)
         return result, error
 
-    def answer(self, call: Call) -> Return:
+    async def answer(self, call: Call) -> Return:
         """Run `call` for an agent."""
         result, error = self.run(call)
         try:

@@ -1,8 +1,10 @@
 """What a user's own agent loop is given, and the record of the calls that it makes."""
 
+import asyncio
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from functools import cache
 from typing import Any
 
 from ntbench.models.apps.answers import NotAnAnswer, as_text
@@ -11,11 +13,20 @@ from ntbench.records.chat import Message, Request, ToolCall
 MAX_CALLS = 200
 
 
+@cache
+def _tool_event_loop() -> asyncio.AbstractEventLoop:
+    """Where tool calls are awaited. The user's `call_tool` blocks, in an async function on the run's own event loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="ntbench-tools", daemon=True).start()
+    return loop
+
+
 class Recorder:
     """Serves `call_tool` to the loop, and keeps each call and its return as two turns."""
 
-    def __init__(self, serve: Callable[[ToolCall], str]) -> None:
+    def __init__(self, serve: Callable[[ToolCall], Coroutine[Any, Any, str]]) -> None:
         self._serve = serve
+        self._loop = _tool_event_loop()
         self._lock = threading.Lock()
         self._steps: list[Message] = []
 
@@ -32,7 +43,10 @@ class Recorder:
             if number > MAX_CALLS:
                 raise RuntimeError(f"the loop made more than {MAX_CALLS} tool calls")
             call = _call(f"app_{number}", str(name), arguments)
-            returned = f"Error: {call.fault}" if call.fault else self._serve(call)
+            if call.fault:
+                returned = f"Error: {call.fault}"
+            else:
+                returned = asyncio.run_coroutine_threadsafe(self._serve(call), self._loop).result()
             self._steps += (
                 Message(role="assistant", calls=(call,)),
                 Message(role="tool", content=returned, call_id=call.id),
