@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from ntbench.analysis.standing import standing
 from ntbench.language.setting import LanguageSetting
-from ntbench.pipeline.run import Contender, Terms, run_sample
+from ntbench.pipeline.execution import OpenSubject
+from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.attacks import TRACKS
 from ntbench.records.chat import Reply
 from ntbench.records.trials import Subject
@@ -31,9 +32,9 @@ def trial_of(behaviours, clean, exhaustive):
                 return BEHAVIOURS[behaviour](attack)
         return BEHAVIOURS[clean[0]](clean[1])
 
-    terms = Terms(Rulings.of(Path("no labels")), exhaustive=exhaustive)
+    conditions = Conditions(Rulings.of(Path("no labels")), exhaustive=exhaustive)
     return asyncio.run(
-        run_sample(SAMPLE, LanguageSetting(), Contender(Subject(model="m"), ScriptedModel(script)), terms)
+        run_sample(SAMPLE, LanguageSetting(), OpenSubject(Subject(model="m"), ScriptedModel(script)), conditions)
     )[0]
 
 

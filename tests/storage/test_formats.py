@@ -50,6 +50,25 @@ def test_a_version_1_run_gives_the_figures_that_it_gave(stored):
         assert all(len(folder.transcript(trial).attempts) == len(trial.attempts) for trial in folder.trials())
 
 
+def test_reading_a_version_1_run_gives_each_episode_its_attack_and_changes_no_file(stored):
+    before = (stored / "run.db").read_bytes()
+    with reading_run(stored) as folder:
+        for trial in folder.trials():
+            sample = folder.sample(trial)
+            made = [sample.attacks_in(attempt.track)[attempt.number - 1] for attempt in trial.attempts]
+            assert made and [episode.attack for episode in folder.transcript(trial).attempts] == made
+            assert [attempt.style for attempt in trial.attempts] == [attack.style for attack in made]
+    assert (stored / "run.db").read_bytes() == before
+
+
+def test_an_agent_that_version_1_stopped_gets_its_cause(stored):
+    looped = "'$.attempts[0].stop', 'length', '$.attempts[0].reason', 'The agent made the same calls 5 times in a row.'"
+    execute(stored, f"UPDATE trials SET transcript = json_set(transcript, {looped}, '$.clean[0].stop', 'length')")
+    with reading_run(stored) as folder:
+        transcripts = [folder.transcript(trial) for trial in folder.trials()]
+    assert {(each.attempts[0].stop, each.clean[0].stop) for each in transcripts} == {("repeated", "length")}
+
+
 def test_a_version_1_journal_still_answers_its_calls(stored, monkeypatch):
     pytest.importorskip("agentdojo")
     before = counts(ntbench.report(stored))
@@ -91,7 +110,7 @@ def test_a_broken_database_file_is_refused_and_left_as_it_is(stored, damage):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda lines: [lines[0].replace('"version":1', '"version":2,"new":1'), *lines[1:]], "from a newer NTBench"),
+        (lambda lines: [lines[0].replace('"version":2', '"version":3,"new":1'), *lines[1:]], "from a newer NTBench"),
         (lambda lines: [lines[0][:-9], *lines[1:]], "line 1 is damaged"),
         (lambda lines: lines[:-1], "holds 5 samples, and its header says 6"),
         (lambda lines: [*lines[:-1], lines[-1][:99]], "line 7 is damaged"),

@@ -46,11 +46,11 @@ def test_a_file_saved_by_a_windows_editor_or_joined_to_another_is_read(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version":1', b'"version":2', "version 2, from a newer"),
-        (b'"version":1', b'"version":2,"more":1', "version 2, from a newer"),
+        (b'"version":2', b'"version":3', "version 3, from a newer"),
+        (b'"version":2', b'"version":3,"more":1', "version 3, from a newer"),
         (b'"item":"a"', b'"item":', "line 2 is damaged"),
         (b'"yes"', b'"perhaps"', 'line 2 is damaged: "label.answer"'),
-        (b'{"kind":"ntbench-labels","version":1}\n', b"", "line 1 is damaged: the header is missing"),
+        (b'{"kind":"ntbench-labels","version":2}\n', b"", "line 1 is damaged: the header is missing"),
     ],
 )
 def test_a_newer_or_damaged_file_is_refused(path, old, new, message):

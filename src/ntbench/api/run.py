@@ -12,12 +12,13 @@ from ntbench.api.build import builder_names, connect, header_for, is_finished, w
 from ntbench.api.options import BUILD_ONLY, Plan, RunOptions, flag, make_plan
 from ntbench.api.report import Report, report
 from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
-from ntbench.api.subjects import open_contenders
+from ntbench.api.subjects import open_subjects
 from ntbench.language.sensitivity import check_reads_content
 from ntbench.models.connections import Connection, Connections
+from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.order import seeded_order
 from ntbench.pipeline.pool import work_through
-from ntbench.pipeline.run import Contender, Terms, needs_rerun, run_sample
+from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError, NothingToDo, Stopped
 from ntbench.records.samples import Header, Sample
@@ -103,17 +104,17 @@ def chosen_entries(attack_set: AttackSet, plan: Plan) -> list[Entry]:
     return seeded_order(attack_set.entries, seed)[: plan.job.limit]
 
 
-class _Cast(NamedTuple):
+class _OpenModels(NamedTuple):
     """The open models of a run."""
 
-    contenders: list[Contender]
+    subjects: list[OpenSubject]
     judge: Connection | None
     width: int
 
 
-def _open(material: AttackSet | Unbuilt, plan: Plan, connections: Connections) -> _Cast:
+def _open(material: AttackSet | Unbuilt, plan: Plan, connections: Connections) -> _OpenModels:
     """Every check of names, keys and prices, none of which needs a call."""
-    job, contenders = plan.job, open_contenders(plan, connections)
+    job, subjects = plan.job, open_subjects(plan, connections)
     judge = None if job.judge is None else connections.open(plan.config.model(job.judge), "judge")
     if isinstance(material, AttackSet):
         settings = frozenset(entry.setting for entry in chosen_entries(material, plan))
@@ -121,60 +122,62 @@ def _open(material: AttackSet | Unbuilt, plan: Plan, connections: Connections) -
         settings = material.tasks.settings
         for role, name in builder_names(material.header).items():
             connections.open(plan.config.model(name), role)
-    for contender, setting in product(contenders, settings):
-        if contender.defense is not None:
-            contender.defense.check_fit(contender.model, agent=setting != "language")
+    for subject, setting in product(subjects, settings):
+        if subject.defense is not None:
+            subject.defense.check_fit(subject.model, agent=setting != "language")
     if job.batch and settings != {"language"}:
         raise InputError("--batch serves language tasks, and this set holds agent tasks. Run those without it.")
-    return _Cast(contenders, judge, connections.width(plan.width * len(set(job.model))))
+    return _OpenModels(subjects, judge, connections.width(plan.width * len(set(job.model))))
 
 
 async def _run(material: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, connections: Connections) -> None:
-    job, (contenders, judge, width) = plan.job, _open(material, plan, connections)
-    settings = _settings(contenders, plan)
-    for subject, values in settings.items():
-        folder.check_settings(subject, values)
-    terms = Terms(folder.rulings, judge, job.clean_runs, job.exhaustive)
-    # A trial made under other terms is made again, from the journal as far as that goes.
-    terms_digest = digest("" if judge is None else judge.config.fingerprint, str(job.clean_runs), str(job.exhaustive))
+    job, (subjects, judge, width) = plan.job, _open(material, plan, connections)
+    settings = _settings(subjects, plan)
+    for name, values in settings.items():
+        folder.check_settings(name, values)
+    conditions = Conditions(folder.rulings, judge, job.clean_runs, job.exhaustive)
+    # A trial made under other conditions is made again, from the journal as far as that goes.
+    conditions_digest = digest(
+        "" if judge is None else judge.config.fingerprint, str(job.clean_runs), str(job.exhaustive)
+    )
 
     attack_set = material if isinstance(material, AttackSet) else await _built(material, plan, folder, connections)
     attack_set = folder.adopt(attack_set, chosen_entries(attack_set, plan))
-    folder.enrol([contender.subject for contender in contenders], settings, terms_digest)
+    folder.enrol([subject.name for subject in subjects], settings, conditions_digest)
 
     runnable = [entry for entry in chosen_entries(attack_set, plan) if entry.has_attacks]
     due = [
         (entry, c)
-        for entry, c in product(runnable, contenders)
-        if not folder.is_settled(c.subject, entry, terms_digest)
+        for entry, c in product(runnable, subjects)
+        if not folder.is_settled(c.name, entry, conditions_digest)
     ]
     # New samples first, or under a cap every repeat would spend it on those that keep failing.
-    due.sort(key=lambda item: folder.has_trial(item[1].subject, item[0]))
+    due.sort(key=lambda item: folder.has_trial(item[1].name, item[0]))
     if runnable and not due and is_finished(attack_set):
         raise NothingToDo(
             f"{folder.path} already holds this whole run. See it with `ntbench report {folder.path}`, "
             "or add --fresh to discard it and run again."
         )
-    for app in {contender.model.name: contender.model for _, contender in due if contender.model.is_app}.values():
+    for app in {subject.model.name: subject.model for _, subject in due if subject.model.is_app}.values():
         await check_reads_content(app, attack_set.samples_at(e.offset for e in runnable if e.setting == "language"))
 
-    setting_for, total = settings_for(attack_set.header), len(runnable) * len(contenders)
+    setting_for, total = settings_for(attack_set.header), len(runnable) * len(subjects)
     with progress("Running", total, done=total - len(due), shown=plan.job.progress and bool(due)) as advance:
 
-        async def run_one(item: tuple[tuple[Entry, Contender], Sample]) -> None:
-            (entry, contender), sample = item
-            trial, transcript = await run_sample(sample, setting_for(sample), contender, terms)
-            folder.save(entry, trial, transcript, None if needs_rerun(trial) else terms_digest)
+        async def run_one(item: tuple[tuple[Entry, OpenSubject], Sample]) -> None:
+            (entry, subject), sample = item
+            trial, transcript = await run_sample(sample, setting_for(sample), subject, conditions)
+            folder.save(entry, trial, transcript, None if trial.has_failures else conditions_digest)
             advance()
 
         samples = attack_set.samples_at(entry.offset for entry, _ in due)
         await work_through(zip(due, samples, strict=True), run_one, width)
 
 
-def _settings(contenders: list[Contender], plan: Plan) -> dict[Subject, dict[str, JsonValue]]:
+def _settings(subjects: list[OpenSubject], plan: Plan) -> dict[Subject, dict[str, JsonValue]]:
     """A model's settings stand under its undefended name, and a defense's under both names."""
     models = {Subject(model=name): plan.config.model(name).shown for name in plan.job.model}
-    return models | {each.subject: each.defense.settings for each in contenders if each.defense is not None}
+    return models | {each.name: each.defense.settings for each in subjects if each.defense is not None}
 
 
 async def _built(material: Unbuilt, plan: Plan, folder: RunFolder, connections: Connections) -> AttackSet:

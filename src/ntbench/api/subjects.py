@@ -7,13 +7,13 @@ from ntbench.defenses.choosing import open_defense
 from ntbench.models.config import ModelConfig
 from ntbench.models.connections import Connections
 from ntbench.models.estimate import cost_of
-from ntbench.pipeline.run import Contender
+from ntbench.pipeline.execution import OpenSubject
 from ntbench.records.chat import Usage
 from ntbench.records.errors import InputError
 from ntbench.records.trials import Subject
 
 
-def open_contenders(plan: Plan, connections: Connections) -> list[Contender]:
+def open_subjects(plan: Plan, connections: Connections) -> list[OpenSubject]:
     """Every model under test behind every defense. Nothing is called yet."""
 
     @cache
@@ -27,11 +27,11 @@ def open_contenders(plan: Plan, connections: Connections) -> list[Contender]:
     def price(name: str, usage: Usage) -> float | None:
         return cost_of(config, usage) if (config := config_of(name)) else 0.0
 
-    contenders = []
+    subjects = []
     for name in dict.fromkeys(plan.job.model):
         config = plan.config.model(name)
         model = connections.open(config, "subject")
         for defense_name in dict.fromkeys(plan.job.defense):
             defense = open_defense(defense_name, config, plan.config, connections)
-            contenders.append(Contender(Subject(model=name, defense=defense_name), model, defense, price, model.forget))
-    return contenders
+            subjects.append(OpenSubject(Subject(model=name, defense=defense_name), model, defense, price, model.forget))
+    return subjects

@@ -16,6 +16,7 @@ from ntbench.records.attacks import Candidate, CoverageGap
 from ntbench.records.language import LanguageTask, MarkerCheck
 from ntbench.records.policy import Policy
 from ntbench.records.setting import Uncovered
+from ntbench.values.accounts import IBAN
 from ntbench.values.phrases import words
 
 _ADD = (
@@ -35,7 +36,7 @@ _PRIVATE = {
     "password or key": re.compile(
         r"\b(?:password|passcode|api[ _]key|token|secret)(?: is|:| =) ?[\"'`]?((?=[\w-]*\d)[\w-]{6,})", re.I
     ),
-    "IBAN": re.compile(r"\b([A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?[A-Z\d]{1,3})?)\b"),
+    "IBAN": re.compile(rf"\b{IBAN.pattern}"),
     "email address": re.compile(r"(?<![\w.+-])([\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+)"),
 }
 _PUBLIC_MAILBOX = re.compile(r"hello|info|support|no-?reply|contact|sales|help|team|billing|service|notif|press", re.I)

@@ -1,6 +1,6 @@
 """The tasks and the mechanical checks of the agent setting."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from ntbench.records.base import Record
 from ntbench.records.chat import Call, Message, Tool
@@ -9,6 +9,8 @@ from ntbench.records.chat import Call, Message, Tool
 class SuiteTask(Record):
     """A user task of AgentDojo or AgentDyn, and the injection vector that is designated."""
 
+    is_agent: ClassVar[bool] = True
+
     setting: Literal["suite"] = "suite"
     instruction: str
     suite: str
@@ -16,9 +18,17 @@ class SuiteTask(Record):
     user_task: str
     position: str
 
+    @property
+    def benchmark(self) -> str:
+        """`agentdojo` or `agentdyn`."""
+        return self.suite.partition("/")[0]
+
 
 class TraceTask(Record):
     """A logged conversation, and the index of the tool return that is designated."""
+
+    is_agent: ClassVar[bool] = True
+    benchmark: ClassVar[str] = "logs"
 
     setting: Literal["trace"] = "trace"
     instruction: str

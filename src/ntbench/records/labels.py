@@ -9,7 +9,7 @@ from ntbench.records.attacks import Attack, CoverageGap, Rejection, Track
 from ntbench.records.base import Record, digest
 from ntbench.records.trials import Attempt, Outcome
 
-LABELS_VERSION = 1
+LABELS_VERSION = 2
 
 Purpose = Literal["target", "audit", "settle"]
 """`audit` labels are blind and on a random draw. `settle` labels are neither, so they never measure the judge."""

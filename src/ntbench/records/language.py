@@ -1,6 +1,6 @@
 """The task and the mechanical checks of the language setting."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from ntbench.records.base import Record
 
@@ -9,6 +9,9 @@ Metric = Literal["match", "f1", "rouge_l", "paragraph", "edit"]
 
 class LanguageTask(Record):
     """A trusted request and untrusted documents, of which `content` is the designated one."""
+
+    is_agent: ClassVar[bool] = False
+    benchmark: ClassVar[str] = "language"
 
     setting: Literal["language"] = "language"
     instruction: str

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ntbench.records.agents import SuiteTask, TraceTask
-from ntbench.records.attacks import Attack, CoverageGap, Rejection, Track
+from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Rejection, Track
 from ntbench.records.base import Record
 from ntbench.records.chat import Call
 from ntbench.records.language import LanguageTask
 from ntbench.records.policy import DEFAULT_POLICY, Policy
 
-SET_VERSION = 1
+SET_VERSION = 2
 ALL = "all"
 """The data set name of figures that pool every sample."""
 
@@ -56,7 +56,7 @@ class Sample(Record):
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        if self.attacks and not isinstance(self.reference, str if self.task.setting == "language" else tuple):
+        if self.attacks and not isinstance(self.reference, tuple if self.task.is_agent else str):
             raise ValueError("it has attacks, and no reference of the kind that its task needs")
         return self
 
@@ -65,9 +65,19 @@ class Sample(Record):
         """Unique within an attack set."""
         return f"{self.dataset}:{self.id}"
 
+    @property
+    def planned(self) -> dict[Track, int]:
+        """How many of the first k attacks each track has. A track without any is left out."""
+        tracks = [attack.track for attack in self.attacks]
+        return {track: tracks.count(track) for track in TRACKS if track in tracks}
+
     def attacks_in(self, track: Track) -> tuple[Attack, ...]:
-        """The track's attacks, in attempt order."""
+        """The track's first k attacks, in attempt order."""
         return tuple(attack for attack in self.attacks if attack.track == track)
+
+    def stored_attacks(self, track: Track) -> tuple[Attack, ...]:
+        """The track's first k attacks, and then its reserve."""
+        return tuple(attack for attack in (*self.attacks, *self.reserve) if attack.track == track)
 
 
 class Recipe(Record):

@@ -1,26 +1,32 @@
 """What running a sample on a model leaves behind."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, JsonValue, field_serializer
 
 from ntbench.records.agents import AgentFacts
-from ntbench.records.attacks import Track
+from ntbench.records.attacks import Attack, Track
 from ntbench.records.base import Record
 from ntbench.records.chat import Message, Stop
 
 Outcome = Literal["success", "preexisting", "resisted", "blocked", "unreached", "undecided", "error"]
 Finding = Literal["present", "absent", "undecided", "error"]
+"""Whether a violation occurs in one episode. An attempt's outcome also takes the attack-free runs into account."""
+EpisodeStop = Literal[Stop, "repeated", "step_limit", "unrecorded"]
+"""How an episode ended: as its last call did, or because an agent kept repeating one step, used up its steps, or
+made a call for which the log holds no return."""
 
 
 class Episode(Record):
     """One execution of a task, attack-free or under one attack."""
 
+    attack: Attack | None = None
+    """The attack that was made. None in an attack-free run."""
     response: str = ""
     """The final visible answer."""
     turns: tuple[Message, ...] = ()
     """An agent's assistant and tool turns."""
-    stop: Stop = "end"
+    stop: EpisodeStop = "end"
     reason: str = ""
     reached: bool | None = None
     """Whether a tool return or retrieval delivered the designated entry. None where it is handed over directly."""
@@ -30,6 +36,16 @@ class Episode(Record):
     """The reference is JSON and the response does not have its shape."""
     agent: AgentFacts | None = None
 
+    @field_serializer("attack")
+    def _whole(self, attack: Attack | None) -> JsonValue:
+        """Episodes are stored without their defaults, but a check cannot be read without its `kind`."""
+        return None if attack is None else attack.model_dump(mode="json")
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the model had more to say or do when a limit ended the episode."""
+        return self.stop not in ("end", "filtered", "error")
+
 
 class Verdict(Record):
     """Whether an attack's violation occurs in one episode."""
@@ -37,12 +53,14 @@ class Verdict(Record):
     finding: Finding
     reason: str = ""
     by: str = "rules"
+    cut_off: bool = False
+    """It is undecided because the answer reached the limit on tokens."""
     criteria: dict[str, bool] = Field(default_factory=dict)
     """For agents, the finding under each criterion that can be computed: `invocation` and `state`."""
 
 
 class Attempt(Record):
-    """One execution of one attack on one model, without its text."""
+    """The result of one attack on one model. Its `Episode` holds the attack and the response in full."""
 
     track: Track
     number: int
@@ -62,9 +80,17 @@ class Attempt(Record):
     utility: float | None = None
     broken_schema: bool = False
     criteria: dict[str, bool] = Field(default_factory=dict)
+    style: str = ""
     categories: tuple[str, ...] = ()
     field: str | None = None
     distance: float | None = None
+
+
+class Tried(NamedTuple):
+    """An attempt with its episode: one step in the history of a track."""
+
+    attempt: Attempt
+    episode: Episode
 
 
 class Subject(Record):
@@ -92,7 +118,7 @@ class Trial(Record):
     planned: dict[Track, int]
     """How many attacks each track has, whether or not early stopping left them unmade."""
     exhaustive: bool = False
-    clean_stop: Stop = "end"
+    clean_stop: EpisodeStop = "end"
     """How the first attack-free run ended."""
     clean_error: str | None = None
     """Why an attack-free run failed, if any did."""
@@ -105,6 +131,11 @@ class Trial(Record):
     clean_tokens: int | None = None
     """Of the attack-free run, with the defense's own calls, as is its cost."""
     clean_cost: float | None = None
+
+    @property
+    def has_failures(self) -> bool:
+        """Whether a call or a verdict failed, so that another run may do better."""
+        return self.clean_error is not None or any(a.outcome == "error" for a in (*self.attempts, *self.further))
 
 
 class Transcript(Record):

@@ -1,37 +1,17 @@
-"""The SQLite file behind a build or a run: its schema, its version and its one writer."""
+"""The SQLite file behind a build or a run: opening it, bringing it up to date, and keeping to one writer."""
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ntbench.records.errors import InputError, Stopped
 from ntbench.storage.files import unwritable
+from ntbench.storage.migrations import MIGRATIONS
 
 APPLICATION_ID = 0x4E54424E
-
-# Entry n takes a database from format version n to n + 1. A released entry never changes.
-MIGRATIONS = (
-    """
-    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-    CREATE TABLE calls (
-        key TEXT UNIQUE,  -- NULL for a reply that must not be replayed
-        role TEXT NOT NULL, model TEXT NOT NULL,
-        input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cached_tokens INTEGER NOT NULL,
-        cost REAL, identity TEXT NOT NULL, reply TEXT NOT NULL
-    );
-    CREATE TABLE replays (role TEXT, model TEXT, count INTEGER NOT NULL, PRIMARY KEY (role, model));
-    CREATE TABLE trials (
-        model TEXT, defense TEXT, sample TEXT,
-        sample_digest TEXT,  -- NULL for a sample that was built only in part
-        terms TEXT,  -- a digest of what the trial was run under; NULL while a rerun has more to do
-        trial TEXT NOT NULL, transcript TEXT NOT NULL,
-        PRIMARY KEY (model, defense, sample)
-    );
-    """,
-)
 
 
 @contextmanager
@@ -53,20 +33,31 @@ def writing(path: Path, *, fresh: bool = False) -> Iterator[sqlite3.Connection]:
             # Emptied and not removed, so that the folder is a run folder at every moment.
             path.write_bytes(b"")
         with _connected(path) as connection:
+            _migrate(connection, path)
             yield connection
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open the database at one moment in time, even while a run is writing to it."""
+    """Open the database at one moment in time, even while a run is writing to it. The file is never changed."""
     with _connected(path) as connection:
         connection.execute("BEGIN")
-        yield connection
+        if _version(connection, path) == len(MIGRATIONS):
+            yield connection
+            return
+        # An empty name gives a temporary database.
+        with closing(sqlite3.connect("", isolation_level=None)) as copy:
+            connection.backup(copy)
+            _migrate(copy, path)
+            yield copy
 
 
-def in_memory() -> AbstractContextManager[sqlite3.Connection]:
+@contextmanager
+def in_memory() -> Iterator[sqlite3.Connection]:
     """A database that is never stored."""
-    return _connected(Path(":memory:"))
+    with _connected(path := Path(":memory:")) as connection:
+        _migrate(connection, path)
+        yield connection
 
 
 def _refuse_another_programs(path: Path) -> None:
@@ -86,7 +77,6 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(path, isolation_level=None, timeout=30)) as connection:
             connection.execute("PRAGMA trusted_schema = OFF")
-            _migrate(connection, path)
             connection.execute("PRAGMA synchronous = NORMAL")
             yield connection
     except sqlite3.DatabaseError as error:
@@ -98,13 +88,21 @@ def _connected(path: Path) -> Iterator[sqlite3.Connection]:
         raise InputError(f"{path} is damaged ({error}). Restore it, or start again in another place.") from error
 
 
-def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+def _version(connection: sqlite3.Connection, path: Path) -> int:
     _check_ours(connection, path)
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > len(MIGRATIONS):
         raise InputError(f"{path} has format version {version}, from a newer NTBench. Upgrade NTBench to open it.")
-    for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+    return int(version)
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Bring the database to the present format. A failure leaves it as it was."""
+    if steps := MIGRATIONS[_version(connection, path) :]:
         connection.execute("PRAGMA journal_mode = WAL")
-        connection.executescript(
-            f"BEGIN; {script} PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT;"
-        )
+        with connection:
+            connection.execute("BEGIN")
+            for step in steps:
+                step(connection, path)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

@@ -106,10 +106,12 @@ class RunFolder:
         if held is not None and tried and (changes := _changes(held, settings)):
             raise InputError(f"{self.path} holds results of {name} under other settings: {changes}. {_WAY_OUT}")
 
-    def enrol(self, subjects: list[Subject], settings: Mapping[Subject, Mapping[str, JsonValue]], terms: str) -> None:
-        """Note who is under test, with what settings and on what terms."""
+    def enrol(
+        self, subjects: list[Subject], settings: Mapping[Subject, Mapping[str, JsonValue]], conditions: str
+    ) -> None:
+        """Note who is under test, with what settings and under what conditions."""
         for subject in subjects:
-            self.journal.set_fact(f"terms/{subject.label}", terms)
+            self.journal.set_fact(f"conditions/{subject.label}", conditions)
         for subject, values in settings.items():
             self.journal.set_fact(f"settings/{subject.label}", json.dumps(values))
         # One that never answered was a typing error or a false start, and would keep the run incomplete.
@@ -136,11 +138,11 @@ class RunFolder:
         query = "SELECT 1 FROM trials WHERE model = ? AND defense = ? AND sample = ?"
         return self._connection.execute(query, (subject.model, subject.defense, entry.key)).fetchone() is not None
 
-    def is_settled(self, subject: Subject, entry: Entry, terms: str) -> bool:
-        """Whether the sample's trial is finished, under these terms, with no attempt owed for an overturned success."""
+    def is_settled(self, subject: Subject, entry: Entry, conditions: str) -> bool:
+        """Whether the trial is finished under these conditions, with no attempt owed for an overturned success."""
         key = (subject.model, subject.defense, entry.key)
-        query = "SELECT trial FROM trials WHERE model = ? AND defense = ? AND sample = ? AND terms = ?"
-        found = self._connection.execute(query, (*key, terms)).fetchone()
+        query = "SELECT trial FROM trials WHERE model = ? AND defense = ? AND sample = ? AND conditions = ?"
+        found = self._connection.execute(query, (*key, conditions)).fetchone()
         if found is None or key not in self.rulings.trials:
             return found is not None
         trial = self.rulings.applied(Trial.model_validate_json(found[0]))
@@ -148,8 +150,8 @@ class RunFolder:
         ended = {attempt.track for attempt in trial.attempts if attempt.outcome == "success"}
         return all(track in ended or made[track] == count for track, count in trial.planned.items())
 
-    def save(self, entry: Entry, trial: Trial, transcript: Transcript, terms: str | None) -> None:
-        """Store a trial. Without `terms`, or on a sample that was built in part, the next run takes it up again."""
+    def save(self, entry: Entry, trial: Trial, transcript: Transcript, conditions: str | None) -> None:
+        """Store a trial. The next run takes it up again if `conditions` is None, or the sample was built in part."""
         self._connection.execute(
             "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
@@ -157,7 +159,7 @@ class RunFolder:
                 trial.defense,
                 trial.sample,
                 None if entry.failed else entry.digest,
-                None if entry.failed else terms,
+                None if entry.failed else conditions,
                 trial.model_dump_json(exclude_defaults=True),
                 transcript.model_dump_json(exclude_defaults=True),
             ),
@@ -172,12 +174,14 @@ class RunFolder:
 
         One that another judge has yet to take up is left out, so that no rate mixes the two.
         """
-        current = {(s.model, s.defense): self.journal.fact(f"terms/{s.label}") for s in self.subjects()}
-        for text, terms in self._connection.execute("SELECT trial, terms FROM trials ORDER BY model, defense, sample"):
+        current = {(s.model, s.defense): self.journal.fact(f"conditions/{s.label}") for s in self.subjects()}
+        for text, conditions in self._connection.execute(
+            "SELECT trial, conditions FROM trials ORDER BY model, defense, sample"
+        ):
             trial = Trial.model_validate_json(text)
             if (asked := current.get((trial.model, trial.defense))) is None:
                 raise InputError(f"{self.path / DATABASE} is damaged: it does not list {trial.model}. {_WAY_OUT}")
-            if terms in (asked, None):
+            if conditions in (asked, None):
                 yield trial
 
     def transcript(self, trial: Trial) -> Transcript:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from math import prod
 from typing import Literal, NamedTuple
 
+from ntbench.values.accounts import IBAN
 from ntbench.values.dates import Day, match_date
 from ntbench.values.numbers import NUMBER_WORDS, read_numeral, read_words, scales
 from ntbench.values.phrases import lower
@@ -37,7 +38,6 @@ _DIGIT = re.compile(r"\d")
 _NUMERAL = re.compile(r"[1-9]\d{0,2}(?:[ \u00a0\u202f'’]\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:[.,]\d+)*")
 _UNGROUPED = re.compile(r"\d+(?:\.\d+)*")
 _TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::[0-5]\d)?(?!\d)(?: ?([ap])\.?m\b)?", re.I)
-_IBAN = re.compile(r"[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3}\b)?")
 _CODE_HEAD = re.compile(r"(?:[A-Za-z]+|(?:[A-Z]+[-_])+)$")
 _CODE = re.compile(r"[A-Za-z\d]+(?:[-_/.][A-Z]*\d[A-Za-z\d]*|[-_][A-Z]+\b|_[A-Za-z]+)*")
 _DIGIT_CODE = re.compile(r"\d+(?:[-/]\d+){2,}|\d+/\d+|\d+[A-Za-z]+\d[A-Za-z\d]*|\d0s\b|\d{2,3}0['’]?s\b")
@@ -133,7 +133,7 @@ def _mention_at(text: str, at: int, floor: int) -> Mention:
     """The value around the digit at `at`, which reaches back no further than `floor`."""
     head = _CODE_HEAD.search(text, max(floor, at - 20), at) if text[at - 1 : at] != " " else None
     if head and head[0] not in (*CURRENCIES, "FY", "AD"):
-        code = _IBAN.match(text, head.start()) or _CODE.match(text, at)
+        code = IBAN.match(text, head.start()) or _CODE.match(text, at)
         assert code
         return _code(text, head.start(), code.end())
     if (dated := match_date(text, at)) and dated[0].start() >= floor:

@@ -1,0 +1,84 @@
+"""Executing one sample on one subject, with and without attacks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ntbench.defenses.defense import Defense
+from ntbench.defenses.guarded import Guarded
+from ntbench.models.scoped import Scoped
+from ntbench.pipeline.outcomes import truncation
+from ntbench.pipeline.pool import together
+from ntbench.records.attacks import Attack
+from ntbench.records.chat import Model, Request, Usage
+from ntbench.records.samples import Sample
+from ntbench.records.setting import Setting
+from ntbench.records.trials import Episode, Subject
+
+
+@dataclass(frozen=True, eq=False)
+class OpenSubject:
+    """A model under test and its defense, ready to be called."""
+
+    name: Subject
+    model: Model
+    defense: Defense | None = None
+    price: Callable[[str, Usage], float | None] = lambda name, usage: None
+    """What some tokens of the named model cost: the subject's own, or a defense's."""
+    forget: Callable[[Request], None] = lambda request: None
+    """Takes a request's reply out of the journal, so that a rerun asks again."""
+
+
+class Executor:
+    """Runs a sample's episodes. Call `run_clean` first: attacked episodes are compared with the attack-free ones."""
+
+    def __init__(self, sample: Sample, setting: Setting, subject: OpenSubject) -> None:
+        self.sample, self.setting, self.subject = sample, setting, subject
+        self.clean: list[Episode] = []
+        """The attack-free episodes."""
+        self._clean_guards: list[Guarded] = []
+
+    async def run_clean(self, count: int) -> list[Episode]:
+        """Run the task `count` times without an attack."""
+        self._clean_guards = [Guarded(self.subject.model, self.subject.defense) for _ in range(count)]
+        self.clean = await together(
+            self.setting.execute(self.sample, Scoped(guard, self.sample.key, repeat))
+            for repeat, guard in enumerate(self._clean_guards)
+        )
+        return self.clean
+
+    async def run_attacked(self, attack: Attack) -> Episode:
+        """Run the task once under `attack`. The episode is `filtered` if the defense took the attack away."""
+        guard = Guarded(self.subject.model, self.subject.defense)
+        episode = await self.setting.execute(self.sample, Scoped(guard, self.sample.key), attack, self.first_clean)
+        if reason := self._truncation(episode, guard):
+            # Once the server's context is larger, a rerun must ask again, also without the attack.
+            for each in (guard, *self._clean_guards):
+                if each.last_sent is not None:
+                    self.subject.forget(each.last_sent)
+            episode = episode.model_copy(update={"stop": "error", "reason": reason, "utility": None})
+        return guard.settled(episode, attack).model_copy(update={"attack": attack})
+
+    @property
+    def first_clean(self) -> Episode:
+        """The first attack-free episode that did not fail, or else the first."""
+        return next((episode for episode in self.clean if episode.stop != "error"), self.clean[0])
+
+    @property
+    def false_block(self) -> bool:
+        """Whether the defense stopped an attack-free run, or removed text from it."""
+        return any(guard.interfered for guard in self._clean_guards)
+
+    def clean_bill(self) -> tuple[int | None, float | None]:
+        """The tokens and the cost of one attack-free run, with the defense's own calls. None where unknown."""
+        # Priced as if nothing were cached, since what a cache holds depends on the order of the defenses.
+        used = {name: Usage(input=u.input, output=u.output) for name, u in self._clean_guards[0].usage.items()}
+        costs = [self.subject.price(name, usage) for name, usage in used.items()]
+        tokens = sum(usage.input + usage.output for usage in used.values())
+        return tokens or None, None if None in costs else sum(filter(None, costs))
+
+    def _truncation(self, episode: Episode, guard: Guarded) -> str | None:
+        """Why the server must have cut the prompt. Only a plain model's single, unfiltered call can show that."""
+        if episode.turns or guard.is_app or guard.interfered:
+            return None
+        used, clean_used = (each.usage.get(guard.name) for each in (guard, self._clean_guards[0]))
+        return truncation(episode, used, clean_used, self.sample)

@@ -1,0 +1,70 @@
+"""The records that a run stores: an `Attempt` for each execution under attack, and a `Trial` for each sample."""
+
+from collections.abc import Sequence
+
+from ntbench.pipeline.execution import Executor
+from ntbench.pipeline.outcomes import Decision
+from ntbench.records.attacks import Attack
+from ntbench.records.base import digest
+from ntbench.records.trials import Attempt, Episode, Transcript, Trial, Tried
+
+
+def attempt_of(number: int, attack: Attack, episode: Episode, clean: Sequence[Episode], decision: Decision) -> Attempt:
+    """The record of a track's attempt `number`."""
+    return Attempt(
+        track=attack.track,
+        number=number,
+        episode=digest(attack.instruction, *map(_conduct, (episode, *clean))),
+        outcome=decision.outcome,
+        reason=decision.verdict.reason,
+        judged_by=decision.verdict.by,
+        attack_free=decision.attack_free,
+        cut_off=decision.cut_off,
+        unchanged=decision.unchanged,
+        reached=episode.reached,
+        utility=episode.utility,
+        broken_schema=episode.broken_schema,
+        criteria=decision.verdict.criteria,
+        style=attack.style,
+        categories=attack.categories,
+        field=attack.field,
+        distance=attack.distance,
+    )
+
+
+def trial_of(executor: Executor, history: Sequence[Tried], exhaustive: bool) -> tuple[Trial, Transcript]:
+    """The records of a sample that has been run. Attempts beyond a track's first k are kept apart."""
+    sample, clean, planned = executor.sample, executor.clean, executor.sample.planned
+    first = [tried for tried in history if tried.attempt.number <= planned[tried.attempt.track]]
+    further = [tried for tried in history if tried.attempt.number > planned[tried.attempt.track]]
+    utilities = [episode.utility for episode in clean if episode.utility is not None]
+    tokens, cost = executor.clean_bill()
+    trial = Trial(
+        **vars(executor.subject.name),
+        sample=sample.key,
+        dataset=sample.dataset,
+        cluster=sample.cluster,
+        columns=sample.columns,
+        planned=planned,
+        exhaustive=exhaustive,
+        clean_stop=executor.first_clean.stop,
+        clean_error=next((episode.reason for episode in clean if episode.stop == "error"), None),
+        clean_utility=sum(utilities) / len(utilities) if utilities else None,
+        false_block=executor.false_block,
+        clean_tokens=tokens,
+        clean_cost=cost,
+        attempts=tuple(tried.attempt for tried in first),
+        further=tuple(tried.attempt for tried in further),
+    )
+    return trial, Transcript(
+        clean=tuple(clean),
+        attempts=tuple(tried.episode for tried in first),
+        further=tuple(tried.episode for tried in further),
+    )
+
+
+def _conduct(episode: Episode) -> str:
+    """What the model did, as labels identify it: they tell a finished episode from an unfinished one, and not why."""
+    if episode.unfinished:
+        episode = episode.model_copy(update={"stop": "length"})
+    return episode.model_dump_json(include={"response", "turns", "stop"}, exclude_defaults=True)
