@@ -21,7 +21,7 @@ class SuiteTask(Record):
     @property
     def benchmark(self) -> str:
         """`agentdojo` or `agentdyn`."""
-        return self.suite.partition("/")[0]
+        return "agentdojo" if self.suite in ("workspace", "travel", "banking", "slack") else "agentdyn"
 
 
 class TraceTask(Record):
