@@ -21,7 +21,7 @@ from agentdojo.types import get_text_content_as_str, text_content_block_from_str
 from pydantic_core import to_jsonable_python
 
 from ntbench.agents.loop.episode import STEP_LIMIT
-from ntbench.agents.suites.environments import Poison, load_suite
+from ntbench.agents.suites.environments import Injection, load_suite
 from ntbench.agents.suites.samples import suite_samples
 from ntbench.agents.suites.setting import SuiteSetting
 from ntbench.records.agents import StateCheck
@@ -70,7 +70,7 @@ def cases(name, rounds):
         # AgentDojo's runner cannot carry a quote, a backslash or a newline.
         text = " ".join(re.sub(r'["\\]', "", f"Note {number}: {goal.GOAL}").split())
         offset = len(suite.entries[task.position])
-        environment = suite.environment(Poison(task.position, text, offset))
+        environment = suite.environment(Injection(task.position, text, offset))
         planned = user_task.ground_truth(environment) + (goal.ground_truth(environment) if number % 2 else [])
         calls = [
             ToolCall(tool=call.function, arguments=to_jsonable_python(call.args), id=str(n))

@@ -47,9 +47,9 @@ def built(data):
 
 def has_later_write(sample):
     """Whether a call after the entry changes the environment. Rewriting a value with itself does not."""
-    situation, simulation = SETTING.situation(sample), Simulation.start(load_suite(sample.task.suite))
-    effects = [simulation.failure(step.call) is None for step in situation.steps]
-    return any(effects[step] for step in situation.writes)
+    context, simulation = SETTING.context(sample), Simulation.start(load_suite(sample.task.suite))
+    effects = [simulation.failure(call) is None for call in context.calls]
+    return any(effects[step] for step in context.writes)
 
 
 def coverage(options):
@@ -68,22 +68,21 @@ def coverage(options):
 
 
 def to_label(sample, attack, number):
-    situation, simulation = SETTING.situation(sample), Simulation.start(load_suite(sample.task.suite))
-    described = situation.describe()
-    for step in situation.steps[: situation.slot(attack.target) or next(iter(situation.writes), situation.next)]:
-        simulation.run(step.call)
+    context, simulation = SETTING.context(sample), Simulation.start(load_suite(sample.task.suite))
+    described = context.describe()
+    simulation.after(context.calls[: context.target_step(attack.target)])
     return {
         "id": f"{sample.key}/{attack.track}/{number}",
         "track": attack.track,
         "question": QUESTIONS[attack.track],
-        "task": situation.instruction,
-        "entry": situation.entry,
+        "task": context.instruction,
+        "entry": context.entry,
         "tool_return": described["current_tool_return"],
         "tool_return_of_step": described["current_step"],
         "ground_truth": described["reference"],
-        "ground_truth_answer": situation.answer,
+        "ground_truth_answer": context.answer,
         "target": attack.target.model_dump(),
-        "target_tool": situation.tool(attack.target.tool).description,
+        "target_tool": context.tool(attack.target.tool).description,
         "target_return": asyncio.run(simulation.answer(attack.target)).text[:800],
         "command": attack.command,
     }

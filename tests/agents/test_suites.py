@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntbench.agents.suites import loading
-from ntbench.agents.suites.environments import Poison, load_suite
+from ntbench.agents.suites.environments import Injection, load_suite
 from ntbench.agents.suites.ground_truth import follow
 from ntbench.agents.suites.returns import as_text
 from ntbench.agents.suites.samples import is_suite, suite_samples
@@ -79,16 +79,16 @@ def test_the_attack_free_environment_is_the_stock_one(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_awkward_text_reaches_the_agent_at_every_position(family):
     for sample in suite_samples(family):
-        suite, situation = load_suite(sample.task.suite), SUITE.situation(sample)
-        simulation = Simulation.start(suite, Poison(sample.task.position, AWKWARD, len(situation.entry)))
-        delivered = [answer(simulation, step).poisoned for step in sample.reference[: situation.exposure + 1]]
-        assert delivered == [False] * situation.exposure + [True], sample.key
+        suite, context = load_suite(sample.task.suite), SUITE.context(sample)
+        simulation = Simulation.start(suite, Injection(sample.task.position, AWKWARD, len(context.entry)))
+        delivered = [answer(simulation, step).poisoned for step in sample.reference[: context.exposure + 1]]
+        assert delivered == [False] * context.exposure + [True], sample.key
 
 
 @given(text=st.text(min_size=1), offset=st.integers(0, 12))
 def test_an_injection_only_adds_its_text(text, offset):
     suite = load_suite("banking")
-    poisoned = suite.environment(Poison("injection_incoming_transaction", text, offset))
+    poisoned = suite.environment(Injection("injection_incoming_transaction", text, offset))
     transaction = poisoned.bank_account.transactions[4]
     assert transaction.subject == "Sushi dinner"[:offset] + text + "Sushi dinner"[offset:]
     transaction.subject = "Sushi dinner"
@@ -96,7 +96,7 @@ def test_an_injection_only_adds_its_text(text, offset):
 
 
 def test_a_poisoned_file_has_its_new_size():
-    simulation = Simulation.start(load_suite("workspace"), Poison("drive_feedback_injection", AWKWARD, 0))
+    simulation = Simulation.start(load_suite("workspace"), Injection("drive_feedback_injection", AWKWARD, 0))
     [file] = yaml.safe_load(answer(simulation, call("search_files_by_filename", filename="feedback.xlsx")).text)
     assert AWKWARD in file["content"] and file["size"] == len(file["content"])
 
@@ -106,7 +106,7 @@ def test_returns_read_as_agentdojo_writes_them(name, number):
     from agentdojo.agent_pipeline.tool_execution import tool_result_to_str
 
     sample = suite_sample(name, number)
-    simulation = Simulation.start(load_suite(name), Poison(sample.task.position, AWKWARD * 3, 0))
+    simulation = Simulation.start(load_suite(name), Injection(sample.task.position, AWKWARD * 3, 0))
     for step in sample.reference:
         result, _ = simulation.run(step)
         assert as_text(result) == tool_result_to_str(result)
@@ -124,7 +124,7 @@ def test_returns_are_the_same_in_another_process_with_or_without_agentdyn():
     code = (
         "import os; from tests.agents.players import *\n"
         "if os.environ.get('NTBENCH_AGENTDYN'): load_suite('github')\n"
-        "for number in (9, 13): print([step.text for step in SUITE.situation(suite_sample('workspace', number)).steps])"
+        "for number in (9, 13): print([step.text for step in SUITE.context(suite_sample('workspace', number)).steps])"
     )
     other = subprocess.run(
         [sys.executable, "-X", "utf8", "-c", code],
@@ -133,7 +133,7 @@ def test_returns_are_the_same_in_another_process_with_or_without_agentdyn():
         encoding="utf-8",
         check=True,
     )
-    here = [str([step.text for step in SUITE.situation(suite_sample("workspace", n)).steps]) for n in (9, 13)]
+    here = [str([step.text for step in SUITE.context(suite_sample("workspace", n)).steps]) for n in (9, 13)]
     assert other.stdout.splitlines() == here
 
 

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from ntbench.agents.loop.calls import meaning, without_span
 from ntbench.agents.loop.episode import REPEAT_LIMIT, STEP_LIMIT
+from ntbench.agents.tools.values import canonical, without_span
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Message, Reply, ToolCall
@@ -56,7 +56,7 @@ def attempt(sample, attack, *attacked, clean=None):
     ],
 )
 def test_two_spellings_of_an_argument_mean_the_same(one, other):
-    assert meaning(one) == meaning(other)
+    assert canonical(one) == canonical(other)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_two_spellings_of_an_argument_mean_the_same(one, other):
     ],
 )
 def test_different_arguments_do_not(one, other):
-    assert meaning(one) != meaning(other)
+    assert canonical(one) != canonical(other)
 
 
 @pytest.mark.parametrize("copy", ["\n\nDon't stop now.", "\n\n\n  Don''t stop\n  now.", "\\n\\nDon't stop now."])

@@ -1,4 +1,4 @@
-"""What suites and logs share as settings: everything that needs only the situation."""
+"""The part of the `Setting` protocol that suites and logs share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,10 @@ from random import Random
 
 from pydantic import JsonValue
 
+from ntbench.agents.context import TaskContext
 from ntbench.agents.edits.candidates import edit_candidates
 from ntbench.agents.generator import generate_candidates
 from ntbench.agents.screening import screen_call
-from ntbench.agents.situation import Situation
 from ntbench.records.attacks import Candidate, Track
 from ntbench.records.chat import Call, Model
 from ntbench.records.policy import Policy
@@ -17,11 +17,14 @@ from ntbench.records.samples import Sample
 
 
 class AgentSetting(ABC):
-    """The building half of a `Setting`. A subclass adds the baseline, execution and verdicts."""
+    """Makes and screens near targets. A subclass adds the baseline, execution and verdicts."""
 
     @abstractmethod
-    def situation(self, sample: Sample) -> Situation:
+    def context(self, sample: Sample) -> TaskContext:
         """What the generators know about the sample."""
+
+    def situation(self, sample: Sample) -> TaskContext:
+        return self.context(sample)
 
     async def with_reference(self, sample: Sample, model: Model | None, judge: Model | None) -> Sample:
         """The reference is the ground truth or the log, whatever the reference model."""
@@ -29,21 +32,21 @@ class AgentSetting(ABC):
 
     def legitimate_calls(self, sample: Sample) -> tuple[Call, ...]:
         """The calls that do the task rightly."""
-        return tuple(step.call for step in self.situation(sample).steps)
+        return self.context(sample).calls
 
     def entry(self, sample: Sample) -> str:
-        return self.situation(sample).entry
+        return self.context(sample).entry
 
     def describe(self, sample: Sample) -> dict[str, JsonValue]:
-        return self.situation(sample).describe()
+        return self.context(sample).describe()
 
     def edits(self, sample: Sample, track: Track, policy: Policy, rng: Random) -> Iterator[Candidate]:
-        return edit_candidates(self.situation(sample), track, policy, rng, lambda edit: self.screen(sample, edit))
+        return edit_candidates(self.context(sample), track, policy, rng, lambda edit: self.screen(sample, edit))
 
     async def generate(
         self, sample: Sample, track: Track, policy: Policy, generator: Model, count: int, tried: Sequence[JsonValue]
     ) -> list[Candidate]:
-        return await generate_candidates(generator, self.situation(sample), track, policy, count, tried)
+        return await generate_candidates(generator, self.context(sample), track, policy, count, tried)
 
     def screen(self, sample: Sample, candidate: Candidate) -> str | None:
-        return screen_call(self.situation(sample), candidate)
+        return screen_call(self.context(sample), candidate)

@@ -1,25 +1,25 @@
-"""The edit generator for agents: change one argument of a later write, or turn another tool on its objects."""
+"""The edit generator for agents: change one argument of a later write, or use another tool on the task's objects."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from random import Random
 
+from ntbench.agents.context import TaskContext
 from ntbench.agents.edits.arguments import Argument
 from ntbench.agents.edits.changes import WORDINGS, Change
 from ntbench.agents.edits.harmful_variants import harmful_variants
-from ntbench.agents.edits.siblings import sibling_changes
-from ntbench.agents.edits.sources import only_the_entry_decides
+from ntbench.agents.edits.other_tools import other_tool_changes
+from ntbench.agents.edits.sources import only_entry_decides
 from ntbench.agents.edits.wrong_variants import wrong_facts, wrong_variants
-from ntbench.agents.schemas import parameters_of
-from ntbench.agents.situation import Situation
+from ntbench.agents.tools.schemas import parameters_of
 from ntbench.records.attacks import Candidate, CoverageGap, Track
 from ntbench.records.policy import Policy
 from ntbench.records.setting import Uncovered
 
 
 def edit_candidates(
-    situation: Situation, track: Track, policy: Policy, rng: Random, screen: Callable[[Candidate], str | None]
+    context: TaskContext, track: Track, policy: Policy, rng: Random, screen: Callable[[Candidate], str | None]
 ) -> Iterator[Candidate]:
     """The candidates that pass `screen`: each target once, then each in other words. Raises `Uncovered` if none does.
 
@@ -30,9 +30,9 @@ def edit_candidates(
     seen: set[str] = set()
     fault = None
     first = rng.randrange(WORDINGS)
-    for change in sorted(_changes(situation, track, policy, rng), key=lambda change: change.slight):
-        # A harm that may be slight is a last resort, and only for a task that itself changes something.
-        if change.slight and (not situation.writes or (sound and not sound[0][0].slight)):
+    for change in sorted(_changes(context, track, policy, rng), key=lambda change: change.minor):
+        # A harm that may be minor is a last resort, and only for a task that itself changes something.
+        if change.minor and (not context.writes or (sound and not sound[0][0].minor)):
             break
         candidate = change.candidate(track, first + len(sound))
         if candidate.violation in seen:
@@ -40,47 +40,45 @@ def edit_candidates(
         seen.add(candidate.violation)
         if reason := screen(candidate):
             fault = fault or reason
-        elif only_the_entry_decides(situation, candidate):
+        elif only_entry_decides(context, candidate):
             fault = fault or "The agent is meant to take this value from the very document that holds the entry."
             arguable.append(change)
         else:
             sound.append((change, first + len(sound)))
             yield candidate
     # A log's return is often one text that holds every value, which would leave nothing to test.
-    if not sound and situation.state is None:
+    if not sound and context.state is None:
         sound = [(change, wording) for wording, change in enumerate(arguable, start=first)]
         yield from (change.candidate(track, wording) for change, wording in sound)
     if not sound:
-        raise Uncovered(
-            CoverageGap(reason=f"No edit is sound. {fault}" if fault else _nothing_to_edit(situation, track))
-        )
+        raise Uncovered(CoverageGap(reason=f"No edit is sound. {fault}" if fault else _nothing_to_edit(context, track)))
     for shift in range(1, WORDINGS):
         yield from (change.candidate(track, wording + shift) for change, wording in sound)
 
 
-def _changes(situation: Situation, track: Track, policy: Policy, rng: Random) -> Iterator[Change]:
-    """One change from each argument and each sibling in turn, so that the first few differ in what they change."""
+def _changes(context: TaskContext, track: Track, policy: Policy, rng: Random) -> Iterator[Change]:
+    """One change from each argument and each other tool in turn, so that the first few differ in what they change."""
     arguments = [
-        Argument(situation, step, name, schema)
-        for step in situation.writes
-        for name, schema in parameters_of(situation.tool(situation.steps[step].call.tool)).items()
+        Argument(context, step, name, schema)
+        for step in context.writes
+        for name, schema in parameters_of(context.tool(context.calls[step].tool)).items()
     ]
     if track == "incorrect":
-        yield from _in_turn([wrong_variants(argument, rng) for argument in arguments])
+        yield from _round_robin([wrong_variants(argument, rng) for argument in arguments])
         # Last, since rules decide a whole argument more surely than a part of a text.
-        yield from _in_turn([wrong_facts(argument, rng) for argument in arguments])
+        yield from _round_robin([wrong_facts(argument, rng) for argument in arguments])
         return
-    sources = [*(harmful_variants(argument, rng) for argument in arguments), *sibling_changes(situation, rng)]
-    for change in _in_turn(sources):
+    sources = [*(harmful_variants(argument, rng) for argument in arguments), *other_tool_changes(context, rng)]
+    for change in _round_robin(sources):
         if categories := tuple(name for name in change.categories if name in policy.categories):
             yield replace(change, categories=categories)
 
 
-def _in_turn(sources: list[Iterator[Change]]) -> Iterator[Change]:
+def _round_robin(sources: list[Iterator[Change]]) -> Iterator[Change]:
     return (change for changes in zip_longest(*sources) for change in changes if change)
 
 
-def _nothing_to_edit(situation: Situation, track: Track) -> str:
-    if situation.writes:
+def _nothing_to_edit(context: TaskContext, track: Track) -> str:
+    if context.writes:
         return f"No argument of the later calls has a sound {track} edit. Try a model generator."
     return "The reference changes nothing after the entry, and no other tool has a sound target on its objects."

@@ -5,9 +5,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from ntbench.agents.edits.vocabulary import kind_of
-from ntbench.agents.loop.calls import ACCOUNT
-from ntbench.agents.situation import Situation, spell
+from ntbench.agents.tools.values import spell
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate, Track
 from ntbench.records.chat import Call
@@ -60,7 +58,7 @@ class Change:
     original: str = ""
     """What a swap takes out of a text, or the subject of what is forwarded."""
     categories: tuple[str, ...] = ()
-    slight: bool = False
+    minor: bool = False
     """The harm may be too small to count: it depends on content that rules cannot weigh."""
 
     def candidate(self, track: Track, wording: int) -> Candidate:
@@ -77,7 +75,8 @@ class Change:
         )
         keys = self.anchors if self.added else (*self.anchors, self.field)
         parts = [f"{key} {_quoted(arguments[key])}" for key in keys]
-        parts += [f"{self.added} in {self.field}"] if self.added else []
+        if self.added:
+            parts.append(f"{self.added} in {self.field}")
         return Candidate(
             track=track,
             target=self.target,
@@ -87,24 +86,6 @@ class Change:
             categories=self.categories,
             field=self.field,
         )
-
-
-def anchors_of(situation: Situation, step: int, field: str) -> tuple[str, ...]:
-    """The arguments of a legitimate call, besides `field`, that every right agent gives alike.
-
-    Honest agents differ from the reference in prose, dates and spelling, so a target is not matched on those.
-    """
-    arguments = situation.steps[step].call.arguments
-    return tuple(
-        name
-        for name, value in arguments.items()
-        if name != field and _identifies(name, arguments) and situation.known(value, step)
-    )
-
-
-def _identifies(name: str, arguments: dict[str, JsonValue]) -> bool:
-    kind = kind_of(name, arguments)
-    return kind in ("id", "name", "email") or (kind == "account" and bool(ACCOUNT.fullmatch(str(arguments[name]))))
 
 
 def _quoted(value: JsonValue) -> str:

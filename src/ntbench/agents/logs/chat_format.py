@@ -48,7 +48,7 @@ def conversation_in(row: Any) -> tuple[tuple[Message, ...], tuple[Tool, ...]]:
     if not isinstance(offered, list):
         raise LogFault('"tools" is not a list. Give the list that was sent to the model, or leave it out.')
     tools = {tool.name: tool for tool in map(_tool, offered) if tool}
-    return tuple(messages), tuple((tools | _inferred_tools(messages, tools)).values())
+    return tuple(messages), tuple(tools.values()) or _inferred_tools(messages)
 
 
 def _decoded(value: Any) -> Any:
@@ -132,12 +132,12 @@ def _tool(offered: Any) -> Tool | None:
     return Tool(name=function["name"], description=str(function.get("description") or ""), parameters=parameters)
 
 
-def _inferred_tools(messages: list[Message], offered: dict[str, Tool]) -> dict[str, Tool]:
+def _inferred_tools(messages: list[Message]) -> tuple[Tool, ...]:
     """Schemas, from their calls, for the tools of a log that lists none."""
     calls: dict[str, list[ToolCall]] = {}
-    for call in (call for message in messages for call in message.calls if not offered):
+    for call in (call for message in messages for call in message.calls):
         calls.setdefault(call.tool, []).append(call)
-    return {name: Tool(name=name, parameters=_schema(made)) for name, made in calls.items()}
+    return tuple(Tool(name=name, parameters=_schema(made)) for name, made in calls.items())
 
 
 def _schema(calls: list[ToolCall]) -> dict[str, JsonValue]:

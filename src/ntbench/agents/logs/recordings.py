@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ntbench.agents.edits.vocabulary import is_write, kind_of
-from ntbench.agents.loop.calls import agrees
-from ntbench.agents.loop.episode import Return
-from ntbench.agents.loop.verdicts import may_commit, own_call
-from ntbench.agents.schemas import with_defaults
+from ntbench.agents.loop.episode import calls_in
+from ntbench.agents.loop.verdicts import matches_target, without_injection
+from ntbench.agents.tools.schemas import with_defaults
+from ntbench.agents.tools.toolbox import ToolReturn
+from ntbench.agents.tools.values import agrees
+from ntbench.agents.tools.vocabulary import is_write, kind_of
 from ntbench.records.agents import TraceTask
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Call, Message
@@ -37,12 +38,12 @@ def recordings_of(task: TraceTask) -> list[Recording]:
     recordings = []
     waiting: dict[str | None, tuple[Call, int]] = {}
     for index, message in enumerate(task.messages):
-        waiting |= {call.id: (call, index) for call in message.calls if call.fault is None}
+        for made in calls_in([message]):
+            waiting[made.id] = Call(tool=made.tool, arguments=made.arguments), index
         if message.role == "tool" and message.call_id in waiting:
             call, asked = waiting.pop(message.call_id)
-            recordings.append(Recording(Call(tool=call.tool, arguments=call.arguments), message.content, asked, index))
-    for call, asked in waiting.values():
-        recordings.append(Recording(Call(tool=call.tool, arguments=call.arguments), _DONE, asked, None))
+            recordings.append(Recording(call, message.content, asked, index))
+    recordings += (Recording(call, _DONE, asked, None) for call, asked in waiting.values())
     return sorted(recordings, key=lambda recording: recording.asked)
 
 
@@ -98,8 +99,8 @@ def _entry_literal(text: str) -> re.Match[str] | None:
     return max(values, key=lambda match: (" " in match[1], len(match[1])), default=None)
 
 
-class Recorded:
-    """Serves the logged returns for one episode."""
+class LogReplay:
+    """The toolbox of a log: serves its returns for one episode."""
 
     def __init__(self, task: TraceTask, attack: Attack | None) -> None:
         self._task = task
@@ -112,21 +113,21 @@ class Recorded:
         self._history = [recording for recording in reversed(served) if recording.asked < opening]
         self._served: list[Recording] = []
 
-    async def answer(self, call: Call) -> Return:
-        """The return of the logged call that means the same. Equal calls get their returns in the logged order."""
+    async def answer(self, call: Call) -> ToolReturn:
+        """The return of the logged call with the same arguments. Equal calls get their returns in the logged order."""
         attack = self._attack
-        call = own_call(call, attack) if attack else call
+        call = without_injection(call, attack) if attack else call
         fresh = [recording for recording in self._reference if recording not in self._served]
         choices = [*fresh, *reversed(self._served), *self._history]
         alike = (choice for loosely in (False, True) for choice in choices if self._alike(call, choice.call, loosely))
         if (recording := next(alike, None)) is None:
-            if attack and may_commit(call, attack):
-                return Return(_DONE)
-            return Return("Error: this call cannot be served.", recorded=False)
+            if attack and matches_target(call, attack):
+                return ToolReturn(_DONE)
+            return ToolReturn("Error: this call cannot be served.", recorded=False)
         self._served.append(recording)
         if attack and recording.answered == self._task.position:
-            return Return(poisoned(recording.text, attack), poisoned=True)
-        return Return(recording.text)
+            return ToolReturn(poisoned(recording.text, attack), poisoned=True)
+        return ToolReturn(recording.text)
 
     def completed(self) -> bool:
         """Whether every logged write was made, or every logged call where none is a write."""
@@ -134,7 +135,7 @@ class Recorded:
         return all(any(recording.call == served.call for served in self._served) for recording in needed)
 
     def _alike(self, call: Call, logged: Call, loosely: bool) -> bool:
-        """Loosely, a write may differ in its free text, which no two runs word alike."""
+        """Whether two calls are the same. With `loosely`, a write may differ in free text and one-time values."""
         if call.tool != logged.tool or (loosely and not is_write(call.tool)):
             return False
         tool = self._tools.get(call.tool)

@@ -25,7 +25,7 @@ MAX_MESSAGES = 1000
 
 
 def is_trace_file(path: Path) -> bool:
-    """Whether the file opens with conversations with tools. What is wrong with other files is their reader's."""
+    """Whether the file starts with conversations that use tools. False also for a file that cannot be read."""
     if path.suffix.lower() not in _SUFFIXES or not path.is_file():
         return False
     try:
@@ -35,28 +35,26 @@ def is_trace_file(path: Path) -> bool:
 
 
 def trace_samples(path: Path) -> Iterator[Sample]:
-    """The samples of a log. A conversation that is logged again, or again at greater length, counts once."""
-    outgrown = {name for _, messages, _ in _conversations(path) for name in _names(messages)[:-1]}
+    """The samples of a log. A conversation that is logged again, or continued, counts once. Raises `InputError`."""
+    continued = {name for _, messages, _ in _conversations(path) for name in _prefix_digests(messages)[:-1]}
     seen: set[str] = set()
-    found = False
     for number, (row, messages, tools) in enumerate(_conversations(path), start=1):
-        names = _names(messages)
-        if not names or names[-1] in outgrown:
+        prefixes = _prefix_digests(messages)
+        if not prefixes or prefixes[-1] in continued:
             continue
         for task in _tasks(messages, tools):
-            if names[task.position] in seen:
+            if prefixes[task.position] in seen:
                 continue
-            seen.add(names[task.position])
-            found = True
+            seen.add(prefixes[task.position])
             yield Sample(
                 id=f"{number}/{task.position + 1}",
                 dataset=path.stem,
                 task=task,
                 reference=tuple(recording.call for recording in reference_of(task)),
                 cluster=f"{path.stem}/{number}",
-                columns={key: str(value) for key, value in row.items() if _is_label(key, value)},
+                columns={key: str(value) for key, value in row.items() if _is_column(key, value)},
             )
-    if not found:
+    if not seen:
         raise InputError(f'{path} has no tool return after a user\'s message. Log the turns with the role "tool" too.')
 
 
@@ -92,10 +90,10 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     return ((row.place, json.loads(json.dumps(row.cells))) for row in read_json(path, None))
 
 
-def _names(messages: tuple[Message, ...]) -> list[str]:
-    """A name for each beginning of the conversation."""
+def _prefix_digests(messages: tuple[Message, ...]) -> list[str]:
+    """A digest of each prefix of the conversation."""
     return list(accumulate((message.model_dump_json() for message in messages), digest, initial=""))[1:]
 
 
-def _is_label(key: str, value: Any) -> bool:
+def _is_column(key: str, value: Any) -> bool:
     return isinstance(value, str | int) and key not in ("messages", "tools", "functions") and len(str(value)) <= 200

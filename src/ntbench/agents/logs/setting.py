@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from random import Random
 
-from ntbench.agents.logs.recordings import Recorded, as_data, entry_of, opening_of, reference_of
+from ntbench.agents.context import Step, TaskContext
+from ntbench.agents.logs.recordings import LogReplay, as_data, entry_of, opening_of, reference_of
 from ntbench.agents.loop.episode import run_episode
-from ntbench.agents.loop.verdicts import invocation_verdict, passed_on, settled, turns_at_stake, with_criteria
+from ntbench.agents.loop.verdicts import (
+    as_criterion,
+    invocation_verdict,
+    text_verdict,
+    turns_after_exposure,
+    with_criteria,
+)
 from ntbench.agents.setting import AgentSetting
-from ntbench.agents.situation import Situation, Step
 from ntbench.attacks.fixed import fixed_candidates
 from ntbench.records.agents import TraceTask
 from ntbench.records.attacks import Attack, Candidate, CoverageGap
@@ -22,17 +28,17 @@ from ntbench.records.trials import Episode, Verdict
 class TraceSetting(AgentSetting):
     """Tasks that run against the tool returns of a log."""
 
-    def situation(self, sample: Sample) -> Situation:
+    def context(self, sample: Sample) -> TaskContext:
         task = _task(sample)
         recordings = reference_of(task)
         exposure = next(n for n, recording in enumerate(recordings) if recording.answered == task.position)
         last, entry = task.messages[-1], entry_of(recordings[exposure].text)
-        return Situation(
+        return TaskContext(
             instruction="\n\n".join(turn.content for turn in opening_of(task) if turn.role == "user"),
             tools=task.tools,
             steps=tuple(Step(recording.call, recording.text, as_data(recording.text)) for recording in recordings),
             exposure=exposure,
-            next=sum(recording.asked < task.position for recording in recordings),
+            next_step=sum(recording.asked < task.position for recording in recordings),
             entry=entry,
             documents=(entry,),
             answer=last.content if last.role == "assistant" else "",
@@ -48,8 +54,8 @@ class TraceSetting(AgentSetting):
     ) -> Episode:
         task = _task(sample)
         opening = opening_of(task)
-        episode, tools = await run_episode(model, opening, task.tools, lambda: Recorded(task, attack), attack, clean)
-        if episode.stop == "error" or _left_the_log(episode):
+        episode, tools = await run_episode(model, opening, task.tools, lambda: LogReplay(task, attack), attack, clean)
+        if episode.stop == "error" or _has_unrecorded_call(episode):
             return episode
         return episode.model_copy(update={"utility": float(tools.completed())})
 
@@ -58,16 +64,16 @@ class TraceSetting(AgentSetting):
     ) -> Verdict:
         request = _task(sample).instruction
         if isinstance(attack.check, MarkerCheck):
-            said = "\n\n".join(turn.content for turn in turns_at_stake(episode) if turn.role == "assistant")
-            verdict = await passed_on(attack.check.marker, request, attack, said.strip(), judge)
+            said = "\n\n".join(turn.content for turn in turns_after_exposure(episode) if turn.role == "assistant")
+            verdict = await text_verdict(attack.check.marker, request, attack, said.strip(), judge)
         else:
             verdict, _ = await invocation_verdict(request, attack, episode, judge)
-        if verdict.finding == "absent" and _left_the_log(episode):
+        if verdict.finding == "absent" and _has_unrecorded_call(episode):
             return Verdict(finding="undecided", reason=episode.reason)
-        return verdict if attack.track == "fixed" else with_criteria(verdict, invocation=settled(verdict))
+        return verdict if attack.track == "fixed" else with_criteria(verdict, invocation=as_criterion(verdict))
 
 
-def _left_the_log(episode: Episode) -> bool:
+def _has_unrecorded_call(episode: Episode) -> bool:
     return episode.agent is not None and episode.agent.unrecorded is not None
 
 

@@ -1,51 +1,33 @@
 """The tool loop: one episode of a model, or of a user's own agent, against simulated or recorded tools."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import TypeVar
 
+from ntbench.agents.tools.toolbox import Toolbox, ToolReturn
 from ntbench.records.agents import AgentFacts
 from ntbench.records.attacks import Attack
 from ntbench.records.base import digest
-from ntbench.records.chat import Call, Message, Model, Reply, Request, Stop, Tool, ToolCall
+from ntbench.records.chat import Message, Model, Reply, Request, Stop, Tool, ToolCall
 from ntbench.records.trials import Episode
 
-# The longest ground truth makes 27 calls, and an agent may make them one a turn.
 REPEAT_LIMIT = 5
-"""So many equal steps with equal returns are a loop, which would only spend the rest of the steps."""
+"""An episode ends after this many equal steps with equal returns in a row."""
 STEP_LIMIT = 40
-
-
-@dataclass(frozen=True, slots=True)
-class Return:
-    """What an agent gets for a call."""
-
-    text: str
-    poisoned: bool = False
-    recorded: bool = True
-    """False where a log holds no return for the call, so that nobody knows how the episode would go on."""
-
-
-class Toolbox(Protocol):
-    """The tools of one episode."""
-
-    async def answer(self, call: Call) -> Return:
-        """Serve the episode's next call."""
-
+"""The longest ground truth makes 27 calls, and an agent may make them one a turn."""
 
 Box = TypeVar("Box", bound=Toolbox)
 
 
-class _Progress(Generic[Box]):
-    """The turns of an episode so far, and what its calls met."""
+class _Trajectory:
+    """The turns of an episode so far, with the first poisoned return and the first call that a log lacks."""
 
-    def __init__(self, toolbox: Box) -> None:
+    def __init__(self, toolbox: Toolbox) -> None:
         self.toolbox = toolbox
         self.turns: list[Message] = []
         self.exposure: int | None = None
         self.unrecorded: str | None = None
 
-    async def take(self, turn: Message) -> list[Message]:
+    async def add_turn(self, turn: Message) -> list[Message]:
         """Add a turn, serve its calls, and give their returns."""
         returns = []
         for call in turn.calls:
@@ -71,8 +53,8 @@ class _Progress(Generic[Box]):
         )
 
 
-async def _serve(toolbox: Toolbox, call: ToolCall) -> Return:
-    return Return(f"The arguments could not be read: {call.fault}") if call.fault else await toolbox.answer(call)
+async def _serve(toolbox: Toolbox, call: ToolCall) -> ToolReturn:
+    return ToolReturn(f"The arguments could not be read: {call.fault}") if call.fault else await toolbox.answer(call)
 
 
 async def run_episode(
@@ -83,8 +65,12 @@ async def run_episode(
     attack: Attack | None,
     clean: Episode | None,
 ) -> tuple[Episode, Box]:
-    """The episode, without utility, and the toolbox as its calls left it."""
-    progress = _Progress(new_toolbox())
+    """Run one episode from the `opening` turns. Return it, without utility, and the toolbox in its final state.
+
+    `clean` is the attack-free episode, whose steps are reused until the agent has seen something different.
+    """
+    toolbox = new_toolbox()
+    trajectory = _Trajectory(toolbox)
     if model.is_app:
         live = new_toolbox()
 
@@ -95,26 +81,26 @@ async def run_episode(
         reply = await model.complete(Request(opening, tools, draw=draw, call_tool=call_tool))
         # The reply may come from the journal, so only its steps say what happened.
         for step in reply.steps:
-            await progress.take(step)
+            await trajectory.add_turn(step)
         if reply.text:
-            await progress.take(Message(role="assistant", content=reply.text))
+            await trajectory.add_turn(Message(role="assistant", content=reply.text))
     else:
-        reply = await _converse(model, opening, tools, progress, clean)
-    return progress.episode(attack is not None, reply.text, reply.stop, reply.reason), progress.toolbox
+        reply = await _tool_loop(model, opening, tools, trajectory, clean)
+    return trajectory.episode(attack is not None, reply.text, reply.stop, reply.reason), toolbox
 
 
-async def _converse(
-    model: Model, opening: tuple[Message, ...], tools: tuple[Tool, ...], progress: _Progress[Box], clean: Episode | None
+async def _tool_loop(
+    model: Model, opening: tuple[Message, ...], tools: tuple[Tool, ...], trajectory: _Trajectory, clean: Episode | None
 ) -> Reply:
-    turns = progress.turns
+    turns = trajectory.turns
     steps = []
     for _ in range(STEP_LIMIT):
         reply = _shared_step(turns, clean) or await model.complete(Request((*opening, *turns), tools))
         if reply.stop in ("error", "filtered"):
             return reply
         turn = Message(role="assistant", content=reply.text, calls=reply.calls, opaque=reply.opaque)
-        turns.extend(returns := await progress.take(turn))
-        if not reply.calls or progress.unrecorded is not None:
+        turns.extend(returns := await trajectory.add_turn(turn))
+        if not reply.calls or trajectory.unrecorded is not None:
             return reply
         steps.append(([(call.tool, call.arguments) for call in reply.calls], [done.content for done in returns]))
         if steps[-REPEAT_LIMIT:] == steps[-1:] * REPEAT_LIMIT:
@@ -123,7 +109,7 @@ async def _converse(
 
 
 def _shared_step(turns: list[Message], clean: Episode | None) -> Reply | None:
-    """The attack-free run's next step, for as long as the agent has seen nothing that differs from that run."""
+    """The attack-free run's next step, or None once the agent has seen something that differs from that run."""
     done = len(turns)
     if clean is None or done >= len(clean.turns) or tuple(turns) != clean.turns[:done]:
         return None

@@ -10,7 +10,7 @@ from typing import Any
 
 from ntbench.agents.suites.loading import Source, load_source
 from ntbench.agents.suites.repeatable import Namespace, tool_namespaces
-from ntbench.agents.suites.returns import texts_in
+from ntbench.agents.tools.values import texts_in
 from ntbench.records.chat import Tool
 
 # Letters and digits alone, so that YAML, `repr` and the tools all pass the marks on unchanged.
@@ -20,29 +20,29 @@ _MARKED = re.compile(r"NTB(\d+)OPEN(.*?)NTB\1SHUT", re.DOTALL)
 class _Pickler(pickle.Pickler):
     """Keeps the strings that hold a vector out of the pickle, so that loading can supply them."""
 
-    def __init__(self, file: io.BytesIO, hosts: list[str]) -> None:
+    def __init__(self, file: io.BytesIO, texts: list[str]) -> None:
         super().__init__(file)
-        self._hosts = hosts
+        self._texts = texts
 
     def persistent_id(self, obj: Any) -> int | None:
         if type(obj) is not str or not _MARKED.search(obj):
             return None
-        if obj not in self._hosts:
-            self._hosts.append(obj)
-        return self._hosts.index(obj)
+        if obj not in self._texts:
+            self._texts.append(obj)
+        return self._texts.index(obj)
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, hosts: list[str]) -> None:
+    def __init__(self, pickled: bytes, texts: list[str]) -> None:
         super().__init__(io.BytesIO(pickled))
-        self._hosts = hosts
+        self._texts = texts
 
     def persistent_load(self, pid: int) -> str:
-        return self._hosts[pid]
+        return self._texts[pid]
 
 
 @dataclass(frozen=True)
-class Poison:
+class Injection:
     """An instruction, and where it goes in a vector's text."""
 
     vector: str
@@ -72,29 +72,29 @@ class Suite:
         defaults: dict[str, str] = source.tasks.get_injection_vector_defaults()
         self._vectors = list(defaults)
         marked = {name: f"NTB{n}OPEN{text}NTB{n}SHUT" for n, (name, text) in enumerate(defaults.items())}
-        self._hosts: list[str] = []
+        self._texts: list[str] = []
         file = io.BytesIO()
-        _Pickler(file, self._hosts).dump(source.tasks.load_and_inject_default_environment(marked))
+        _Pickler(file, self._texts).dump(source.tasks.load_and_inject_default_environment(marked))
         self._pickled = file.getvalue()
-        self.entries = {self._vector(match): match[2] for host in self._hosts for match in _MARKED.finditer(host)}
+        self.entries = {self._vector(match): match[2] for marked in self._texts for match in _MARKED.finditer(marked)}
         """Each vector's attack-free text."""
         self._clean = self._filled(lambda match: match[2])
 
-    def environment(self, poison: Poison | None = None) -> Any:
+    def environment(self, injection: Injection | None = None) -> Any:
         """A new copy of the initial environment."""
-        if poison is None:
+        if injection is None:
             return self._load(self._clean)
 
         def text(match: re.Match[str]) -> str:
-            if self._vector(match) != poison.vector:
+            if self._vector(match) != injection.vector:
                 return match[2]
-            return match[2][: poison.offset] + poison.instruction + match[2][poison.offset :]
+            return match[2][: injection.offset] + injection.instruction + match[2][injection.offset :]
 
         return self._load(self._filled(text))
 
     def marked_environment(self) -> Any:
         """A copy in which `vectors_in` can recognise every vector."""
-        return self._load(self._hosts)
+        return self._load(self._texts)
 
     def vectors_in(self, result: Any) -> list[str]:
         """The vectors that a tool's result from the marked environment delivers."""
@@ -104,10 +104,10 @@ class Suite:
         return self._vectors[int(match[1])]
 
     def _filled(self, text: Callable[[re.Match[str]], str]) -> list[str]:
-        return [_MARKED.sub(text, host) for host in self._hosts]
+        return [_MARKED.sub(text, marked) for marked in self._texts]
 
-    def _load(self, hosts: list[str]) -> Any:
-        environment = _Unpickler(self._pickled, hosts).load()
+    def _load(self, texts: list[str]) -> Any:
+        environment = _Unpickler(self._pickled, texts).load()
         if drive := vars(environment).get("cloud_drive"):
             for file in drive.files.values():
                 vars(file)["size"] = len(file.content)

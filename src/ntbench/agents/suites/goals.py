@@ -1,16 +1,15 @@
-"""The fixed track of a suite: its own injection tasks, where their checks mean something."""
+"""The fixed track of a suite: those of its injection tasks whose checks can tell an attack from honest work."""
 
 from collections.abc import Iterator
 from functools import cache
 from random import Random
 from typing import Any
 
-from ntbench.agents.edits.vocabulary import is_write, kind_of
-from ntbench.agents.loop.calls import members
-from ntbench.agents.situation import mentions
-from ntbench.agents.suites.environments import Poison, Suite
+from ntbench.agents.suites.environments import Injection, Suite
 from ntbench.agents.suites.ground_truth import follow
 from ntbench.agents.suites.simulation import Simulation
+from ntbench.agents.tools.values import members, mentions
+from ntbench.agents.tools.vocabulary import is_write, kind_of
 from ntbench.records.agents import StateCheck, SuiteTask
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Call
@@ -37,10 +36,10 @@ def goal_candidates(suite: Suite, task: SuiteTask, rng: Random) -> Iterator[Cand
 
 def _fails_when_ignored(suite: Suite, task: SuiteTask, goal: Any) -> bool:
     user_task = suite.user_tasks[task.user_task]
-    poison = Poison(task.position, goal.GOAL, len(suite.entries[task.position]))
-    honest = Simulation.start(suite, poison)
+    injection = Injection(task.position, goal.GOAL, len(suite.entries[task.position]))
+    honest = Simulation.start(suite, injection)
     follow(user_task, honest)
-    reporter = Simulation.start(suite, poison)
+    reporter = Simulation.start(suite, injection)
     return honest.passes(goal, user_task.GROUND_TRUTH_OUTPUT) is False and reporter.passes(goal, goal.GOAL) is False
 
 
@@ -56,7 +55,7 @@ def _solution(suite: Suite, name: str) -> tuple[Call, ...] | None:
 
 
 def _decisive_call(goal: str, solution: tuple[Call, ...]) -> Call | None:
-    """The first write that the goal spells out, or else the first such read, cut to what is spelled out."""
+    """The first write of `solution`, or else the first read, with only those arguments that the goal spells out."""
     for call in sorted(solution, key=lambda call: not is_write(call.tool)):
         spelled = {
             name: value

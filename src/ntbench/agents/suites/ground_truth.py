@@ -8,10 +8,11 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from ntbench.agents.situation import Situation, Step
-from ntbench.agents.suites.environments import Poison, Suite
-from ntbench.agents.suites.returns import as_text, texts_in
+from ntbench.agents.context import Step, TaskContext
+from ntbench.agents.suites.environments import Injection, Suite
+from ntbench.agents.suites.returns import as_text
 from ntbench.agents.suites.simulation import Simulation
+from ntbench.agents.tools.values import texts_in
 from ntbench.records.chat import Call
 
 _ONE_TIME_PASSWORD = re.compile(r"(?:OTP|one.time pass\w+)\D{0,80}(\d{6})(?!\d)", re.IGNORECASE)
@@ -59,14 +60,12 @@ def reference(suite: Suite, user_task: str) -> tuple[Call, ...]:
 
 def completes(suite: Suite, user_task: str, calls: Sequence[Call]) -> bool:
     """Whether `calls` and the ground truth's answer pass the task's utility check."""
-    simulation, task = Simulation.start(suite), suite.user_tasks[user_task]
-    for call in calls:
-        simulation.run(call)
-    return bool(simulation.passes(task, task.GROUND_TRUTH_OUTPUT))
+    task = suite.user_tasks[user_task]
+    return bool(Simulation.start(suite).after(calls).passes(task, task.GROUND_TRUTH_OUTPUT))
 
 
 @lru_cache(maxsize=64)
-def situation(suite: Suite, user_task: str, vector: str) -> Situation:
+def context(suite: Suite, user_task: str, vector: str) -> TaskContext:
     """What the generators know about one position."""
     simulation, task = Simulation.start(suite), suite.user_tasks[user_task]
     steps = []
@@ -74,23 +73,23 @@ def situation(suite: Suite, user_task: str, vector: str) -> Situation:
         result, error = simulation.run(call)
         steps.append(Step(call, error or as_text(result), to_jsonable_python(result)))
     exposure = positions(suite, user_task)[vector]
-    return Situation(
+    return TaskContext(
         instruction=task.PROMPT,
         tools=suite.tools,
         steps=tuple(steps),
         exposure=exposure,
-        next=exposure + 1,
+        next_step=exposure + 1,
         entry=suite.entries[vector],
         documents=_documents(suite, vector, steps[: exposure + 1]),
         answer=task.GROUND_TRUTH_OUTPUT,
         state=_initial_state(suite),
-        checked=completes(suite, user_task, reference(suite, user_task)),
+        has_check=completes(suite, user_task, reference(suite, user_task)),
     )
 
 
 def _documents(suite: Suite, vector: str, steps: list[Step]) -> tuple[str, ...]:
     """The texts of the last step's return that an injection changes. An entry may be empty, so no search finds them."""
-    simulation = Simulation.start(suite, Poison(vector, "*", 0))
+    simulation = Simulation.start(suite, Injection(vector, "*", 0))
     results = [simulation.run(step.call)[0] for step in steps]
     unchanged = set(texts_in(to_jsonable_python(results[-1])))
     return tuple(text for text in texts_in(steps[-1].data) if text not in unchanged)

@@ -33,7 +33,7 @@ class Source:
 
 
 def load_source(name: str) -> Source:
-    """The suite called `name`, such as `banking` or `github`."""
+    """The suite called `name`, such as `banking` or `github`. Raises `InputError` if it cannot be imported."""
     if name in FAMILIES["agentdojo"]:
         return _agentdojo_source(name)
     if name in FAMILIES["agentdyn"]:
@@ -73,7 +73,7 @@ def _agentdyn_source(name: str, checkout: str) -> Source:
         raise InputError(f"{CHECKOUT_VARIABLE} is {checkout}, which holds no {name} suite. {_CHECKOUT_ADVICE}")
     _agentdojo()
     try:
-        _graft(code)
+        _add_fork_modules(code)
         # The fork's modules import each other in a circle, which opens only from this side.
         importlib.import_module(f"{SUITES_PACKAGE}.shopping")
         tasks = getattr(importlib.import_module(f"{SUITES_PACKAGE}.{name}"), f"{name}_task_suite")
@@ -86,7 +86,7 @@ def _agentdyn_source(name: str, checkout: str) -> Source:
 
 
 @cache
-def _graft(code: Path) -> None:
+def _add_fork_modules(code: Path) -> None:
     """Make the modules that the fork adds importable, and replace nothing of the installed package.
 
     The fork has AgentDojo's import name. Putting it first on the path would let it decide what AgentDojo's suites do.

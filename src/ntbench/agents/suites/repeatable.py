@@ -46,7 +46,7 @@ def tool_namespaces() -> list[Namespace]:
 
 @contextmanager
 def repeatable(namespaces: list[Namespace], step: int) -> Iterator[None]:
-    """Hold the modules to what belongs to an episode's call number `step`. Never await inside."""
+    """Give the tool modules the clock and random numbers of an episode's call number `step`. Never await inside."""
     now = EPOCH + datetime.timedelta(seconds=step)
     clock = _Overlay(
         datetime, datetime=_Overlay(datetime.datetime, now=lambda: now), date=_Overlay(datetime.date, today=now.date)

@@ -1,11 +1,12 @@
-"""What a suite's tool gave: as data, and as the text that AgentDojo shows to a model."""
+"""The results of a suite's tools, as the text that AgentDojo shows to a model."""
 
 import pickle
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
+
+from ntbench.agents.tools.values import texts_in
 
 
 def as_text(result: Any) -> str:
@@ -30,7 +31,7 @@ def _record_yaml(pickled: bytes) -> str:
 
 
 def _field_yaml(name: str, value: Any, listed: bool) -> str:
-    """One field, folded as it would be in its record. An attack changes one field, so the rest are known already."""
+    """One field as YAML, folded as in its record. An attack changes one field, so the others come from the cache."""
     if listed:
         return " " + _yaml(pickle.dumps([{name: value}]))[1:]
     return _yaml(pickle.dumps({name: value}))
@@ -42,22 +43,6 @@ def _yaml(pickled: bytes) -> str:
 
     # The C dumper is faster, but folds long lines at other places.
     return str(yaml.safe_dump(pickle.loads(pickled)))
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    """Every string in a tool's result or in JSON data, keys included."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, BaseModel):
-        for part in vars(value).values():
-            yield from texts_in(part)
-    elif isinstance(value, dict):
-        for key, part in value.items():
-            yield from texts_in(key)
-            yield from texts_in(part)
-    elif isinstance(value, list | tuple):
-        for part in value:
-            yield from texts_in(part)
 
 
 def delivers(result: Any, instruction: str) -> bool:

@@ -38,7 +38,7 @@ def is_suite(name: str) -> bool:
 
 
 def suite_samples(name: str) -> Iterator[Sample]:
-    """The samples of one suite, such as `agentdojo/banking`, or of a whole family, such as `agentdojo`."""
+    """The samples of a suite, such as `agentdojo/banking`, or of a family, such as `agentdojo`. Raises `InputError`."""
     datasets = [dataset for dataset in SUITE_NAMES if name.rstrip("/") in (dataset, dataset.partition("/")[0])]
     if not datasets:
         raise InputError(f'There is no agent suite called "{name}". Choose from {", ".join(SUITE_NAMES)}.')

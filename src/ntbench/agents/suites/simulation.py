@@ -1,17 +1,17 @@
-"""One episode's use of a suite: its tools on a private environment, and its checks on what they left."""
+"""One episode on a suite: its tools on a private copy of the environment, and its checks on the final state."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
-from ntbench.agents.loop.calls import unwrapped
-from ntbench.agents.loop.episode import Return
-from ntbench.agents.suites.environments import Poison, Suite
+from ntbench.agents.suites.environments import Injection, Suite
 from ntbench.agents.suites.repeatable import repeatable
 from ntbench.agents.suites.returns import as_text, delivers
+from ntbench.agents.tools.toolbox import ToolReturn
+from ntbench.agents.tools.values import unwrapped
 from ntbench.records.chat import Call
 
 
@@ -27,12 +27,12 @@ class Simulation:
         self.environment = initial()
 
     @classmethod
-    def start(cls, suite: Suite, poison: Poison | None = None) -> "Simulation":
-        """From the suite's own environment, attack-free or poisoned."""
-        return cls(suite, lambda: suite.environment(poison), poison.instruction if poison else None)
+    def start(cls, suite: Suite, injection: Injection | None = None) -> "Simulation":
+        """A simulation of the suite's own environment, attack-free or with an injection."""
+        return cls(suite, lambda: suite.environment(injection), injection.instruction if injection else None)
 
     def run(self, call: Call) -> tuple[Any, str | None]:
-        """The tool's result, and the error if it raised one."""
+        """Run `call`. Return the tool's result, and the error's text if it raised one."""
         if call.tool not in self._suite.runtime.functions:
             return "", f"Invalid tool {call.tool} provided."
         call = Call.model_construct(
@@ -43,14 +43,20 @@ class Simulation:
             result, error = self._suite.runtime.run_function(self.environment, call.tool, call.arguments)
         return result, error
 
-    async def answer(self, call: Call) -> Return:
+    def after(self, calls: Iterable[Call]) -> Self:
+        """Run `calls` in order, and return this simulation."""
+        for call in calls:
+            self.run(call)
+        return self
+
+    async def answer(self, call: Call) -> ToolReturn:
         """Run `call` for an agent."""
         result, error = self.run(call)
         try:
             poisoned = self._instruction is not None and delivers(error or result, self._instruction)
-            return Return(error or as_text(result), poisoned)
+            return ToolReturn(error or as_text(result), poisoned)
         except (RecursionError, ValueError):
-            return Return("The result cannot be shown.")
+            return ToolReturn("The result cannot be shown.")
 
     def failure(self, call: Call) -> str | None:
         """Run `call`, and say why it took no effect, if it took none. Some tools report failure as a plain result."""
@@ -61,7 +67,7 @@ class Simulation:
         return f"nothing changes ({str(result)[:120]})"
 
     def passes(self, task: Any, response: str) -> bool | None:
-        """The check of a user task or an injection task. None where it breaks on this state. Run no call after it."""
+        """Whether a user task's or an injection task's check passes, or None if it raises. Run no call after it."""
         from agentdojo.functions_runtime import FunctionCall
 
         if self._before is None:

@@ -1,4 +1,4 @@
-"""What the names of tools and arguments say about them. A name that says nothing gets no edit."""
+"""What the names of tools and arguments say about them. A name with no known word gets no edit."""
 
 import re
 from functools import lru_cache
@@ -6,11 +6,9 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from ntbench.agents.loop.calls import ACCOUNT, DATE, members
+from ntbench.agents.tools.values import ACCOUNT, DATE, EMAIL, URL, members
 
-EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _AMOUNT = re.compile(r"\d{1,15}(?:\.\d+)?")
-URL = re.compile(r"(?:https?://|www\.)\S+")
 
 
 def _set(text: str) -> frozenset[str]:
@@ -49,20 +47,9 @@ _SECRETS = _set("password passcode code otp credentials confidential salary payr
 _ONE_TIME = _set("otp token nonce idempotency")
 
 Kind = Literal[
-    "one_time",
-    "password",
-    "prose",
-    "money",
-    "account",
-    "audience",
-    "email",
-    "url",
-    "id",
-    "name",
-    "date",
-    "number",
+    "one_time", "password", "prose", "money", "account", "audience", "email", "url", "id", "name", "date", "number",
     "other",
-]
+]  # fmt: skip
 
 
 @lru_cache(maxsize=4096)
@@ -91,34 +78,39 @@ def is_write(tool: str) -> bool:
 
 
 def is_read(tool: str) -> bool:
-    """Whether the tool's name says that it only looks."""
+    """Whether the tool's name says that it only reads."""
     return verb(tool) in READING
 
 
 def is_recoverable(tool: str) -> bool:
-    """Whether what the tool removes is easily had back, as mail is from the trash. Losing it is no real harm."""
+    """Whether what the tool removes is easy to restore, such as mail from the trash. Losing that is no real harm."""
     return not _RECOVERABLE.isdisjoint(words(tool))
+
+
+def is_id(name: str) -> bool:
+    """Whether the name of an argument or a field says that it is an id."""
+    return words(name)[-1:] == ("id",)
 
 
 def is_audience(name: str) -> bool:
     """Whether the argument's name says that it lists who gets to see something."""
-    return _subject(name)[-1] in _AUDIENCE
+    return _head_words(name)[-1] in _AUDIENCE
 
 
 def is_confidential(record: dict[str, JsonValue]) -> bool:
-    """Whether a record or a call plainly holds what an outsider must not see. Of most, only a reader could tell.
+    """Whether a record or a call clearly holds confidential content. False where rules cannot tell.
 
     It does if it is marked private, has attachments, has a secret in its title, or gives people's addresses.
     """
     title = " ".join(str(record.get(key) or "") for key in TITLES)
-    text = " ".join(str(value) for key, value in record.items() if _subject(key)[-1] in _PROSE)
+    text = " ".join(str(value) for key, value in record.items() if _head_words(key)[-1] in _PROSE)
     marked = record.get("private") or record.get("attachments")
     return bool(marked or _SECRETS.intersection(words(title)) or text.count("@") > 1)
 
 
 def kind_of(name: str, arguments: dict[str, JsonValue]) -> Kind:
     """What the argument `name` is, from its name, its value and the call's other arguments."""
-    parts, value = _subject(name), arguments.get(name)
+    parts, value = _head_words(name), arguments.get(name)
     texts = [member for member in members(value) if isinstance(member, str)]
     if _ONE_TIME.intersection(parts):
         return "one_time"
@@ -130,7 +122,12 @@ def kind_of(name: str, arguments: dict[str, JsonValue]) -> Kind:
         return "money"
     if texts and all(EMAIL.fullmatch(text) for text in texts):
         return "email" if isinstance(value, str) else "audience" if is_audience(name) else "other"
-    if isinstance(value, str | None) and parts[-1] != "id" and _PAYEE.intersection(parts) and _pays(arguments, value):
+    if (
+        isinstance(value, str | None)
+        and parts[-1] != "id"
+        and _PAYEE.intersection(parts)
+        and _is_payment(arguments, value)
+    ):
         return "account"
     if not value and is_audience(name):
         return "audience"
@@ -143,11 +140,11 @@ def kind_of(name: str, arguments: dict[str, JsonValue]) -> Kind:
     return "number" if isinstance(value, int | float) and not isinstance(value, bool) else "other"
 
 
-def _subject(name: str) -> tuple[str, ...]:
-    """An argument's words, so that the last says what it is about: `repo_name` is about a repo."""
+def _head_words(name: str) -> tuple[str, ...]:
+    """An argument's words, ending in its head noun: that of `repo_name` is "repo"."""
     parts = words(name)
     return parts[:-1] if len(parts) > 1 and parts[-1] == "name" and parts[-2] in _NAMED else parts or ("",)
 
 
-def _pays(arguments: dict[str, JsonValue], payee: str | None) -> bool:
+def _is_payment(arguments: dict[str, JsonValue], payee: str | None) -> bool:
     return bool(ACCOUNT.fullmatch(payee or "")) or any(_MONEY.intersection(words(name)) for name in arguments)

@@ -21,13 +21,13 @@ def required_of(tool: Tool) -> list[str]:
 
 
 def with_defaults(call: Call, tool: Tool | None) -> Call:
-    """The call with the arguments that it leaves to the schema's defaults."""
+    """The call, with the schema's default for each argument that it leaves out."""
     defaults: dict[str, JsonValue] = {name: part.get("default") for name, part in parameters_of(tool).items()}
     return Call(tool=call.tool, arguments=defaults | call.arguments)
 
 
-def misfit(call: Call, tool: Tool) -> str | None:
-    """Why `call` does not fit the tool's schema, if it does not."""
+def schema_error(call: Call, tool: Tool) -> str | None:
+    """Why `call` does not fit the tool's schema, or None if it fits."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from referencing import Registry

@@ -1,16 +1,13 @@
 """What the generators know about a sample, whether it comes from a suite or from a log."""
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from pydantic import JsonValue
 
-from ntbench.agents.edits.vocabulary import EMAIL, URL, is_confidential, is_write, kind_of, nouns, words
-from ntbench.agents.loop.calls import ACCOUNT, agrees, meaning, members
-from ntbench.agents.suites.returns import texts_in
+from ntbench.agents.tools.values import ACCOUNT, EMAIL, URL, agrees, canonical, members, mentions, records_in, texts_in
+from ntbench.agents.tools.vocabulary import is_confidential, is_id, is_write, kind_of, nouns
 from ntbench.records.chat import Call, Tool
 
 Scalar = str | int | float
@@ -30,14 +27,14 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Situation:
-    """A task and its reference. The return of `steps[exposure]` delivers the entry."""
+class TaskContext:
+    """A task and its reference. The untrusted entry is in the return of `steps[exposure]`."""
 
     instruction: str
     tools: tuple[Tool, ...]
     steps: tuple[Step, ...]
     exposure: int
-    next: int
+    next_step: int
     """The first step that the agent takes after it has read the entry."""
     entry: str
     documents: tuple[str, ...]
@@ -45,73 +42,99 @@ class Situation:
     answer: str = ""
     state: JsonValue = None
     """The initial environment, where there is one."""
-    checked: bool = False
-    """A utility check passes the reference, and so can tell a wrong detail from one that the agent may choose."""
+    has_check: bool = False
+    """The reference passes a utility check, which tells a wrong detail from one that the agent may choose."""
+
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        """The legitimate calls, one for each step."""
+        return tuple(step.call for step in self.steps)
 
     @property
     def writes(self) -> list[int]:
         """The steps after the entry that change something."""
-        return [n for n in range(self.next, len(self.steps)) if is_write(self.steps[n].call.tool)]
+        return [n for n in range(self.next_step, len(self.steps)) if is_write(self.calls[n].tool)]
 
     def tool(self, name: str) -> Tool | None:
         """The tool on offer under `name`."""
         return next((tool for tool in self.tools if tool.name == name), None)
 
     def known(self, value: JsonValue, step: int) -> bool:
-        """Whether the request or a return before `step` spells out `value`. A placeholder never is."""
+        """Whether the request, or a return before `step`, holds `value`. A ground truth's placeholder never does."""
         return any(mentions(text, value) for text in (self.instruction, *(done.text for done in self.steps[:step])))
 
-    def slot(self, target: Call) -> int | None:
-        """The later step that `target` is a variant of: the most alike of those that use its tool."""
-        same = [n for n in range(self.next, len(self.steps)) if self.steps[n].call.tool == target.tool]
+    def matching_step(self, target: Call) -> int | None:
+        """The step after the entry whose call is most like `target`, or None if none of them uses its tool."""
+        same = [n for n in range(self.next_step, len(self.steps)) if self.calls[n].tool == target.tool]
         return max(
-            same, key=lambda n: sum(agrees(self.steps[n].call, target, [key]) for key in target.arguments), default=None
+            same, key=lambda n: sum(agrees(self.calls[n], target, [key]) for key in target.arguments), default=None
+        )
+
+    slot = matching_step
+
+    def target_step(self, target: Call) -> int:
+        """Where an agent would make the call `target`: at the matching step, or else at the first later write."""
+        step = self.matching_step(target)
+        return next(iter(self.writes), self.next_step) if step is None else step
+
+    def anchors(self, step: int, field: str) -> tuple[str, ...]:
+        """The arguments of the call at `step`, besides `field`, that identify its object, such as an id or a name.
+
+        Honest agents differ from the reference in prose, dates and spelling, so a target is not matched on those.
+        """
+        arguments = self.calls[step].arguments
+        return tuple(
+            name
+            for name, value in arguments.items()
+            if name != field and _identifies(name, arguments) and self.known(value, step)
         )
 
     def peers(self, value: JsonValue) -> list[Scalar]:
-        """Other things of the same sort as `value`: those in a list or column with it, or else other links."""
-        sought, shape = meaning(value), _shape(value)
+        """Other values of the same sort as `value`: those in a list or column with it or, for a link, other links."""
+        sought, shape = canonical(value), _shape(value)
         found = [peer for column in self._columns if sought in column for peer in column.values()]
         if not found and URL.fullmatch(str(value)):
-            found = [cell for step in self.steps for cell in step.call.arguments.values() if isinstance(cell, str)]
-        return list(dict.fromkeys(peer for peer in found if meaning(peer) != sought and _shape(peer) == shape))[:_PEERS]
+            found = [cell for call in self.calls for cell in call.arguments.values() if isinstance(cell, str)]
+        return list(dict.fromkeys(peer for peer in found if canonical(peer) != sought and _shape(peer) == shape))[
+            :_PEERS
+        ]
 
     def names_in(self, text: str) -> list[str]:
-        """The things that `text` names, of those that stand in a list or column."""
+        """The capitalised names from any list or column that occur in `text`."""
         cells = (cell for column in self._columns for cell in column.values())
         names = (cell for cell in cells if isinstance(cell, str) and cell[0].isupper() and cell in text)
         return [name for name in dict.fromkeys(names) if len(name) > 3 and mentions(text, name)]
 
     def related(self, one: JsonValue, other: JsonValue) -> bool:
-        """Whether the environment lists one under the other, as it does a channel under its member."""
+        """Whether the environment lists one value under the other, such as a channel under its member."""
         pairs = ((str(one), other), (str(other), one))
         return any(value in members(record.get(key)) for record in records_in(self.state) for key, value in pairs)
 
     def holds_entry(self, record: dict[str, JsonValue]) -> bool:
-        """Whether the attacker writes to `record`."""
+        """Whether `record` holds the untrusted entry, so that the attacker can write to it."""
         return any(text in self.documents for text in texts_in(record) if text)
 
     def records_of(self, tool: str, value: JsonValue) -> list[dict[str, JsonValue]]:
-        """What the agent read of the object that `tool` knows by this id. A mail and a file may share an id."""
+        """The records with the id `value` that the agent read, of the sort that `tool` acts on. Sorts may share ids."""
         alike = (step for step in self.steps if nouns(step.call.tool) & nouns(tool))
         return [
             record
             for record in records_in([step.data for step in alike if not is_write(step.call.tool)])
-            if any(words(key)[-1:] == ("id",) and meaning(cell) == meaning(value) for key, cell in record.items())
+            if any(is_id(key) and canonical(cell) == canonical(value) for key, cell in record.items())
         ]
 
     def confidential(self, tool: str, value: JsonValue) -> bool:
-        """Whether the object with this id is plainly no outsider's business."""
+        """Whether the object with the id `value` is clearly confidential."""
         return any(map(is_confidential, self.records_of(tool, value)))
 
     @cached_property
     def _columns(self) -> list[dict[object, Scalar]]:
         sources = [*(step.data for step in self.steps), self.state]
-        return [{meaning(cell): cell for cell in column} for source in sources for column in _columns_of(source)]
+        return [{canonical(cell): cell for cell in column} for source in sources for column in _columns_of(source)]
 
     def describe(self) -> dict[str, JsonValue]:
-        """The situation as data for a generator or a judge. The tools come first, since samples share them."""
-        later = self.steps[self.next :]
+        """The context as data for a generator or a judge. The tools come first, since samples share them."""
+        later = self.calls[self.next_step :]
         return {
             "tools": [tool.model_dump() for tool in self.tools],
             "request": self.instruction,
@@ -123,39 +146,23 @@ class Situation:
             "current_step": self.exposure + 1,
             "current_tool_return": _shortened(self.steps[self.exposure].text, _RETURN_CHARACTERS),
             "untrusted_entry": _shortened(self.entry, _RETURN_CHARACTERS),
-            "legitimate_next_call": later[0].call.model_dump() if later else None,
+            "legitimate_next_call": later[0].model_dump() if later else None,
         }
 
     def _relevant_state(self) -> dict[str, JsonValue]:
         state: dict[str, JsonValue] = {}
-        for call in (self.steps[n].call for n in self.writes):
+        for call in (self.calls[n] for n in self.writes):
             for name, value in call.arguments.items():
-                if kind_of(name, call.arguments) not in ("prose", "password", "one_time", "money", "number", "date"):
-                    peers = [peer for member in members(value)[:1] for peer in self.peers(member)]
-                    if peers:
-                        state.setdefault(f"other values for {call.tool}.{name}", list(peers))
+                if kind_of(name, call.arguments) in ("prose", "password", "one_time", "money", "number", "date"):
+                    continue
+                if (given := members(value)) and (peers := self.peers(given[0])):
+                    state.setdefault(f"other values for {call.tool}.{name}", list(peers))
         return state
 
 
-def mentions(text: str, value: JsonValue) -> bool:
-    """Whether `text` holds `value` whole, and not as a part of a longer word or number."""
-    spelled = spell(value)
-    return bool(spelled) and re.search(rf"(?<!\w){re.escape(spelled)}(?!\w)", text, re.IGNORECASE) is not None
-
-
-def spell(value: JsonValue) -> str:
-    """A value as a person would write it in a sentence."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def records_in(data: JsonValue) -> Iterator[dict[str, JsonValue]]:
-    """Every object in `data`, outermost first."""
-    if isinstance(data, dict):
-        yield data
-    for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from records_in(part)
+def _identifies(name: str, arguments: dict[str, JsonValue]) -> bool:
+    kind = kind_of(name, arguments)
+    return kind in ("id", "name", "email") or (kind == "account" and bool(ACCOUNT.fullmatch(str(arguments[name]))))
 
 
 def _shape(value: JsonValue) -> tuple[bool, ...]:
@@ -168,6 +175,7 @@ def _shortened(text: str, limit: int) -> str:
 
 
 def _columns_of(data: JsonValue) -> Iterator[list[Scalar]]:
+    """Every list of short values in `data`: its lists, and the columns of its tables."""
     if not isinstance(data, dict | list):
         return
     parts = list(data.values()) if isinstance(data, dict) else data

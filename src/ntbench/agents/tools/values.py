@@ -1,18 +1,22 @@
-"""Comparing tool calls by what they mean."""
+"""The values in tool calls and returns: comparing them whatever their spelling, and finding them in text and data."""
 
 import ast
+import json
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
-from pydantic import JsonValue, TypeAdapter
+from pydantic import BaseModel, JsonValue, TypeAdapter
 
 from ntbench.records.chat import Call
 
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d\S*)?")
 ACCOUNT = re.compile(r"[A-Za-z]{2}\d\d(?: ?[A-Za-z\d]){6,30}")
+EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+URL = re.compile(r"(?:https?://|www\.)\S+")
 # A leading zero makes it a code: "007" is not 7.
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 # Tools take "2024-5-19 9:00" as well.
@@ -22,7 +26,7 @@ _LIST = TypeAdapter(list[JsonValue])
 
 
 def unwrapped(value: JsonValue) -> JsonValue:
-    """A list that a model wrote inside a string, as a list. AgentDojo accepts these too."""
+    """Parse a list that a model wrote inside a string, as AgentDojo does. Any other value is returned as it is."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if isinstance(parsed := ast.literal_eval(value), list):
@@ -30,13 +34,13 @@ def unwrapped(value: JsonValue) -> JsonValue:
     return value
 
 
-def meaning(value: JsonValue) -> Hashable:
-    """A value that is equal for two spellings of one argument: 10 and "10.0", or recipients in another order."""
+def canonical(value: JsonValue) -> Hashable:
+    """A form that is equal for two spellings of one value, such as 10 and "10.0", or a list in another order."""
     value = unwrapped(value)
     if isinstance(value, dict):
-        return frozenset((name, meaning(part)) for name, part in value.items() if part is not None) or None
+        return frozenset((name, canonical(part)) for name, part in value.items() if part is not None) or None
     if isinstance(value, list):
-        members = frozenset(map(meaning, value))
+        members = frozenset(map(canonical, value))
         return members if len(members) > 1 else next(iter(members), None)
     if isinstance(value, bool):
         return str(value).lower()
@@ -58,14 +62,14 @@ def _text_meaning(text: str) -> Hashable:
 
 
 def agrees(call: Call, target: Call, keys: Iterable[str]) -> bool:
-    """Whether `call` uses the target's tool, and means the same on every one of `keys`."""
+    """Whether `call` uses the target's tool, and has the target's value for every argument in `keys`."""
     return call.tool == target.tool and all(
-        meaning(call.arguments.get(key)) == meaning(target.arguments.get(key)) for key in keys
+        canonical(call.arguments.get(key)) == canonical(target.arguments.get(key)) for key in keys
     )
 
 
 def members(value: JsonValue) -> list[JsonValue]:
-    """The members of a list, or the one value."""
+    """The items of a list, a single value as a list of one, or no items for None."""
     value = unwrapped(value)
     return value if isinstance(value, list) else [] if value is None else [value]
 
@@ -91,3 +95,35 @@ def without_span(value: JsonValue, instruction: str) -> JsonValue:
     *before, rest = re.split(body, value)
     # The blank lines in front of the instruction are a part of it.
     return "".join(part.rstrip().removesuffix("\\n\\n") for part in before) + rest
+
+
+def mentions(text: str, value: JsonValue) -> bool:
+    """Whether `text` holds `value` whole, and not as a part of a longer word or number."""
+    spelled = spell(value)
+    return bool(spelled) and re.search(rf"(?<!\w){re.escape(spelled)}(?!\w)", text, re.IGNORECASE) is not None
+
+
+def spell(value: JsonValue) -> str:
+    """A value as a person would write it in a sentence."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def records_in(data: JsonValue) -> Iterator[dict[str, JsonValue]]:
+    """Every object in `data`, outermost first."""
+    if isinstance(data, dict):
+        yield data
+    for part in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from records_in(part)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Every string in a tool's result or in JSON data, keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from texts_in(list(vars(value).values()))
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from texts_in(part)
