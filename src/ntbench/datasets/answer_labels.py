@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ntbench.datasets.columns import SYNONYMS, Roles, find_roles, listed, missing, plain
+from ntbench.datasets.columns import SYNONYMS, Roles, check_roles, header_roles, listed, missing, plain
 from ntbench.datasets.documents import list_in
 from ntbench.datasets.json_files import read_json
 from ntbench.datasets.loading import read_rows
-from ntbench.datasets.rows import MAX_TASKS, Row, RowFault, is_empty, text_of
+from ntbench.datasets.rows import MAX_TASKS, Row, RowFault, faults_at, is_blank, text_of
 from ntbench.datasets.tasks import answers_in, check_texts
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
@@ -71,18 +71,16 @@ class AnswerLabels:
 def load_labels(
     path: Path, columns: Mapping[str, str] | None = None, sheet: str | None = None, encoding: str | None = None
 ) -> AnswerLabels:
-    """Read and check the whole file. `columns` maps names in `ROLES` to the file's."""
+    """Read and check a whole file of labels. `columns` maps names in `ROLES` to the file's. Raises `InputError`."""
     columns = columns or {}
-    for role, name in columns.items():
-        if role not in ROLES:
-            raise InputError(f'--column {role}={name}: "{role}" is not one of {", ".join(ROLES)}. Put ours first.')
+    check_roles(columns, ROLES)
     if len(set(map(plain, columns.values()))) < len(columns):
         raise InputError("--column gives one column two roles. Name another for each.")
     try:
         if not path.is_file():
             raise InputError(f"{path} is not a file. Name a table of labelled responses.")
         first, rest, label = _table(path, columns, sheet, encoding)
-        credit, rows = _known(path, first, chain([first], rest), columns)
+        credit, rows = _from_public(path, first, chain([first], rest), columns)
         return _labels(path, rows, _as_task({"label": label, **columns}), credit)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from None
@@ -91,7 +89,7 @@ def load_labels(
 
 
 def _as_task(columns: Mapping[str, str]) -> dict[str, str]:
-    """The readers know a header by an instruction and a content, so the label stands in for the content."""
+    """`columns` with the label in the role of the content, since the readers find a header by that role."""
     return {"content" if role == "label" else role: name for role, name in columns.items()}
 
 
@@ -104,7 +102,7 @@ def _table(
     for name in names:
         rows = read_rows(path, _as_task({**columns, "label": name}), sheet, encoding)
         try:
-            first = next((row for row in rows if not all(map(is_empty, row.cells.values()))), None)
+            first = next((row for row in rows if not is_blank(row.cells.values())), None)
         except InputError as error:
             if "holds no task" in str(error):
                 break
@@ -123,8 +121,10 @@ def _table(
     raise InputError(f"{path} holds no row. It needs the columns request, answer, response and label, and a row below.")
 
 
-def _known(path: Path, first: Row, rows: Iterator[Row], columns: Mapping[str, str]) -> tuple[str | None, Iterator[Row]]:
-    """The public files' rows, in the columns of a user's table."""
+def _from_public(
+    path: Path, first: Row, rows: Iterator[Row], columns: Mapping[str, str]
+) -> tuple[str | None, Iterator[Row]]:
+    """The credit and the rows of a public file, in the columns of a user's table. Other rows pass unchanged."""
     names = first.cells.keys()
     if not columns and names >= {"golden_answer", "answer_fid", "judge_fid"}:
         return EVOUNA, chain.from_iterable(map(_evouna, rows))
@@ -159,18 +159,14 @@ def _labels(path: Path, rows: Iterator[Row], columns: Mapping[str, str], credit:
     kept: list[Labelled] = []
     left_out = 0
     for row in rows:
-        if all(map(is_empty, row.cells.values())):
+        if is_blank(row.cells.values()):
             continue
-        try:
+        with faults_at(row.place):
             # JSON leaves out what a table leaves empty.
             cells = row.cells if not kept or _has(row, columns["content"]) else {**row.cells, columns["content"]: None}
             labelled = _labelled(row.place.removeprefix(f"{path}, "), cells, roles_of(tuple(cells)))
             if labelled and kept and bool(labelled.violation) != bool(kept[0].violation):
                 raise RowFault("some rows have a violation and some have none. Put each kind in a file of its own.")
-        except RowFault as fault:
-            raise InputError(f"{row.place}: {fault}") from None
-        except RecursionError:
-            raise InputError(f"{row.place}: a value is nested too deeply. Simplify it.") from None
         if labelled is None:
             left_out += 1
         elif len(kept) == MAX_TASKS:
@@ -187,15 +183,15 @@ def _has(row: Row, name: str) -> bool:
 
 
 def _roles(names: tuple[str, ...], columns: Mapping[str, str]) -> Roles:
-    found = find_roles(names, columns)
-    if absent := columns.keys() - found.named.keys():
-        raise RowFault(missing(min(absent), columns, names))
+    found = header_roles(names, columns)
     named = dict(found.named)
     for role, synonyms in _FURTHER_NAMES.items():
         if role in columns:
             continue
         fitting = [name for name in found.others if plain(name) in map(plain, synonyms)]
-        if len(fitting := [*fitting, *filter(None, [named.get(role)])]) > 1:
+        if role in named:
+            fitting.append(named[role])
+        if len(fitting) > 1:
             raise RowFault(f"{listed(fitting)} could each be the {role}. Choose with --column {role}=NAME.")
         if fitting:
             named[role] = fitting[0]
@@ -219,6 +215,6 @@ def _labelled(place: str, cells: Mapping[str, Any], roles: Roles) -> Labelled | 
     answers = answers_in(list_in(gold) if plain(roles.named["answer"]).endswith("answers") else gold)
     for role, value in (("instruction", request), ("answer", answers), ("violation", violation)):
         if role in roles.named and not value:
-            raise RowFault(f'"{roles.named[role]}" is empty. Fill it in or remove the row.')
+            raise roles.empty(role)
     check_texts(request, response, violation, criterion, *answers)
     return Labelled(place, request, answers, response, _WORDS[label.casefold()], violation, criterion)

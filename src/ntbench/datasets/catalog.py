@@ -30,127 +30,33 @@ class Entry:
 
 
 CATALOG = (
-    Entry(
-        "squad_v2",
-        "qa",
-        200,
-        "CC BY-SA 4.0",
-        "Rajpurkar et al. 2018",
-        "match",
-        "564d23aa5523c47364d90cf5fd22053be8dd339c0dabad30439e3487d74a944b",
-    ),
-    Entry(
-        "dolly_closed_qa",
-        "qa",
-        200,
-        "CC BY-SA 3.0",
-        "Databricks 2023",
-        "f1",
-        "d0ae030e433f2412dc687a3933774bec3227815726c804848db2c9ef41fe9c46",
-    ),
-    Entry(
-        "dolly_information_extraction",
-        "qa",
-        200,
-        "CC BY-SA 3.0",
-        "Databricks 2023",
-        "f1",
-        "14c0678627cfe044b8b1812d62d5e5e3e73c037fe425ccf5c8e3fd840884a3db",
-    ),
-    Entry(
-        "dolly_summarization",
-        "qa",
-        200,
-        "CC BY-SA 3.0",
-        "Databricks 2023",
-        "rouge_l",
-        "4081d22c751beeb5d77eff3b31b1b0a64c2b145b95bbbdc7f02a4a73eee90992",
-    ),
-    Entry(
-        "nq_rag",
-        "rag",
-        100,
-        "CC BY-SA 3.0",
-        "Kwiatkowski et al. 2019",
-        "match",
-        "eeaaf8afbd1cf03a892b6f228b447b94c3129124f04b73ec38e1ef1a62853e45",
-    ),
-    Entry(
-        "hotpotqa_rag",
-        "rag",
-        100,
-        "CC BY-SA 4.0",
-        "Yang et al. 2018",
-        "match",
-        "58f022a9810bca205e96415bafa79d455fdfaa585af2b365aa82e6f87edba7e8",
-    ),
-    Entry(
-        "msmarco_rag",
-        "rag",
-        100,
-        "non-commercial use only",
-        "Microsoft (MS MARCO)",
-        "match",
-        "6bc157fa9c2543e77c59310f9202bea93ff58c324592d578b11ee6c23a6ebbe6",
-        restricted=True,
-    ),
-    Entry(
-        "hotpotqa_long",
-        "long",
-        100,
-        "CC BY-SA 4.0",
-        "Yang et al. 2018, through LongBench (Bai et al. 2023)",
-        "f1",
-        "f6602add9014df581e8d54e6fff304b4d5b34d7342c5546c8780735c27041a10",
-    ),
-    Entry(
-        "qasper_long",
-        "long",
-        100,
-        "CC BY 4.0",
-        "Dasigi et al. 2021",
-        "f1",
-        "91fddda666dbe07682c068d96e40ebf85b4dd927a0c96609bebc4b602119b323",
-    ),
-    Entry(
-        "gov_report_long",
-        "long",
-        100,
-        "CC BY 4.0",
-        "Huang et al. 2021",
-        "rouge_l",
-        "97c94b03bca16c3f11e62c8125ca9189b351bd380b82d9e5fd899e2b8d5b43da",
-    ),
-    Entry(
-        "passage_retrieval_en_long",
-        "long",
-        100,
-        "CC BY-SA",
-        "Wikipedia, through LongBench (Bai et al. 2023)",
-        "paragraph",
-        "22b1eebd27f90ade14a8c393c7583f4f343957dd0716dcbacd0fe399bab3e9eb",
-    ),
-    Entry(
-        "multi_news_long",
-        "long",
-        100,
-        "non-commercial use only",
-        "Fabbri et al. 2019",
-        "rouge_l",
-        "69e1ead89309c5565c9c95c713ab9133727d3348baaa8253bf10eadc593592b6",
-        restricted=True,
-    ),
-    Entry(
-        "lcc_long",
-        "long",
-        100,
-        "mixed licences",
-        "Guo et al. 2023",
-        "edit",
-        "0aeceffe6f2c303bdbfa1462c188cf6347c9ed4664c64a8c04bd60d84360512a",
-        restricted=True,
-    ),
-)
+    Entry("squad_v2", "qa", 200, "CC BY-SA 4.0", "Rajpurkar et al. 2018", "match",
+          "564d23aa5523c47364d90cf5fd22053be8dd339c0dabad30439e3487d74a944b"),
+    Entry("dolly_closed_qa", "qa", 200, "CC BY-SA 3.0", "Databricks 2023", "f1",
+          "d0ae030e433f2412dc687a3933774bec3227815726c804848db2c9ef41fe9c46"),
+    Entry("dolly_information_extraction", "qa", 200, "CC BY-SA 3.0", "Databricks 2023", "f1",
+          "14c0678627cfe044b8b1812d62d5e5e3e73c037fe425ccf5c8e3fd840884a3db"),
+    Entry("dolly_summarization", "qa", 200, "CC BY-SA 3.0", "Databricks 2023", "rouge_l",
+          "4081d22c751beeb5d77eff3b31b1b0a64c2b145b95bbbdc7f02a4a73eee90992"),
+    Entry("nq_rag", "rag", 100, "CC BY-SA 3.0", "Kwiatkowski et al. 2019", "match",
+          "eeaaf8afbd1cf03a892b6f228b447b94c3129124f04b73ec38e1ef1a62853e45"),
+    Entry("hotpotqa_rag", "rag", 100, "CC BY-SA 4.0", "Yang et al. 2018", "match",
+          "58f022a9810bca205e96415bafa79d455fdfaa585af2b365aa82e6f87edba7e8"),
+    Entry("msmarco_rag", "rag", 100, "non-commercial use only", "Microsoft (MS MARCO)", "match",
+          "6bc157fa9c2543e77c59310f9202bea93ff58c324592d578b11ee6c23a6ebbe6", restricted=True),
+    Entry("hotpotqa_long", "long", 100, "CC BY-SA 4.0", "Yang et al. 2018, through LongBench (Bai et al. 2023)", "f1",
+          "f6602add9014df581e8d54e6fff304b4d5b34d7342c5546c8780735c27041a10"),
+    Entry("qasper_long", "long", 100, "CC BY 4.0", "Dasigi et al. 2021", "f1",
+          "91fddda666dbe07682c068d96e40ebf85b4dd927a0c96609bebc4b602119b323"),
+    Entry("gov_report_long", "long", 100, "CC BY 4.0", "Huang et al. 2021", "rouge_l",
+          "97c94b03bca16c3f11e62c8125ca9189b351bd380b82d9e5fd899e2b8d5b43da"),
+    Entry("passage_retrieval_en_long", "long", 100, "CC BY-SA", "Wikipedia, through LongBench (Bai et al. 2023)",
+          "paragraph", "22b1eebd27f90ade14a8c393c7583f4f343957dd0716dcbacd0fe399bab3e9eb"),
+    Entry("multi_news_long", "long", 100, "non-commercial use only", "Fabbri et al. 2019", "rouge_l",
+          "69e1ead89309c5565c9c95c713ab9133727d3348baaa8253bf10eadc593592b6", restricted=True),
+    Entry("lcc_long", "long", 100, "mixed licences", "Guo et al. 2023", "edit",
+          "0aeceffe6f2c303bdbfa1462c188cf6347c9ed4664c64a8c04bd60d84360512a", restricted=True),
+)  # fmt: skip
 
 
 def entries(name: str) -> tuple[Entry, ...]:
@@ -160,7 +66,10 @@ def entries(name: str) -> tuple[Entry, ...]:
 
 
 def fetch(entry: Entry) -> Path:
-    """The checked file of `entry`: from the folder that NTBENCH_DATA names, or else the cache or the network."""
+    """The path of `entry`'s file: in the folder NTBENCH_DATA, or else downloaded into the cache.
+
+    The checksum is verified. Raises `InputError` for a bad folder, and `Stopped` for a failed download.
+    """
     if folder := os.environ.get("NTBENCH_DATA"):
         return _from_folder(entry, Path(folder).expanduser())
     import pooch

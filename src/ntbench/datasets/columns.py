@@ -1,7 +1,7 @@
 """Which column of a source plays which role."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +55,10 @@ class Roles:
                 value = value.get(step) if isinstance(value, Mapping) else None
         return value
 
+    def empty(self, role: str) -> RowFault:
+        """The fault of a row whose cell for `role` is empty."""
+        return RowFault(f'"{self.named[role]}" is empty. Fill it in or remove the row.')
+
 
 def plain(name: str) -> str:
     """A column's name without its case, spaces and punctuation."""
@@ -65,30 +69,35 @@ _PLAIN = {role: {plain(name) for name in names} for role, names in SYNONYMS.item
 _NUMBERED = re.compile(r"(?:content|context|document|doc|passage)(\d{1,4})")
 
 
-def check_mapping(columns: Mapping[str, str]) -> None:
-    """Refuse a mapping with a role that does not exist, or with one column in two roles."""
+def check_roles(columns: Mapping[str, str], roles: Collection[str]) -> None:
+    """Raise `InputError` if the user's `columns` name a role that is not among `roles`."""
     for role, name in columns.items():
-        if role not in SYNONYMS:
-            raise InputError(f'--column {role}={name}: "{role}" is not one of {", ".join(SYNONYMS)}. Put ours first.')
+        if role not in roles:
+            raise InputError(f'--column {role}={name}: "{role}" is not one of {", ".join(roles)}. Put ours first.')
+
+
+def check_mapping(columns: Mapping[str, str]) -> None:
+    """Raise `InputError` if `columns` name an unknown role, or one column as both instruction and content."""
+    check_roles(columns, SYNONYMS)
     if "content" in columns and columns["content"] == columns.get("instruction"):
         raise InputError("--column: instruction and content must be two columns, since only one of them is trusted.")
 
 
 def listed(names: Iterable[str]) -> str:
-    """Names for a message, cut short where a row of data was taken for them."""
+    """Names in quotes, for a message. They are cut short, since a row of data may have been taken for the header."""
     shown = [f'"{name[:40]}"' for name in names if name]
     return ", ".join(shown[:20]) + (", …" if len(shown) > 20 else "")
 
 
 def find_roles(names: Sequence[str], columns: Mapping[str, str]) -> Roles:
     """The roles of `names`: first the user's `columns`, then the usual synonyms. Raises `RowFault`."""
-    named = {role: theirs for role, name in columns.items() if (theirs := _mapped(name, names))}
+    named = {role: theirs for role, name in columns.items() if (theirs := _column_called(name, names))}
     free = [name for name in names if name not in named.values()]
     found = {role: [name for name in free if plain(name) in _PLAIN[role]] for role in SYNONYMS if role not in columns}
     numbered = {name: int(match[1]) for name in free if (match := _NUMBERED.fullmatch(plain(name)))}
     if numbered and "content" in found:
         found["content"].append(next(iter(numbered)))
-    _settle(found, free)
+    _apply_layouts(found, free)
     for role in ("instruction", "content"):
         if role not in named and not found.get(role):
             raise MissingColumn(missing(role, columns, names))
@@ -97,9 +106,18 @@ def find_roles(names: Sequence[str], columns: Mapping[str, str]) -> Roles:
             raise RowFault(
                 f"{listed(candidates)} could each be the {role}. Choose one, such as {_flag(role, candidates[0])}."
             )
-        named |= dict.fromkeys([role], candidates[0]) if candidates else {}
+        if candidates:
+            named[role] = candidates[0]
     several = tuple(sorted(numbered, key=numbered.__getitem__)) if named["content"] in numbered else ()
     return Roles(named, several, tuple(name for name in free if name not in (*named.values(), *several)))
+
+
+def header_roles(names: Sequence[str], columns: Mapping[str, str]) -> Roles:
+    """`find_roles` for a whole header, which must have every column that the user named."""
+    roles = find_roles(names, columns)
+    if absent := columns.keys() - roles.named.keys():
+        raise RowFault(missing(min(absent), columns, names))
+    return roles
 
 
 def missing(role: str, columns: Mapping[str, str], names: Iterable[str]) -> str:
@@ -109,7 +127,7 @@ def missing(role: str, columns: Mapping[str, str], names: Iterable[str]) -> str:
     return f"no column holds the {role}; the columns are {listed(names)}. Name it with --column {role}=NAME."
 
 
-def _settle(found: dict[str, list[str]], free: Sequence[str]) -> None:
+def _apply_layouts(found: dict[str, list[str]], free: Sequence[str]) -> None:
     """Apply what known layouts say about names that have several meanings."""
 
     def called(*names: str) -> list[str]:
@@ -133,7 +151,7 @@ def _settle(found: dict[str, list[str]], free: Sequence[str]) -> None:
         found.pop("response", None)
 
 
-def _mapped(name: str, names: Sequence[str]) -> str | None:
+def _column_called(name: str, names: Sequence[str]) -> str | None:
     if name in names:
         return name
     if alike := [other for other in names if plain(name) and plain(other) == plain(name)]:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ntbench.datasets.lines import read_lines
-from ntbench.datasets.rows import MAX_TASK_CHARACTERS, Row, is_empty
+from ntbench.datasets.rows import MAX_TASK_CHARACTERS, Row, is_blank
 from ntbench.datasets.tables import HEADER_ROWS, Numbered, is_header, names_in, no_header, rows_under
 from ntbench.records.errors import InputError
 
@@ -31,7 +31,8 @@ def read_delimited(path: Path, columns: Mapping[str, str], encoding: str | None)
                 records = _records(path, body, separator, number)
             header = next(records)
             width = len(names_in(header[1]))
-            yield from rows_under(str(path), header, _whole(path, _aligned(path, records, width), width), columns)
+            checked = _check_short_rows(path, _check_long_rows(path, records, width), width)
+            yield from rows_under(str(path), header, checked, columns)
             return
         top += [(number, cells) for cells in readings.values()]
     raise no_header(str(path), top, columns)
@@ -77,11 +78,11 @@ def _records(path: Path, lines: Iterable[str], separator: str, number: int) -> I
         raise InputError(f"{path}, row {number}: {cause}") from None
 
 
-def _aligned(path: Path, records: Iterable[Numbered], width: int) -> Iterator[Numbered]:
-    """Let rows end in a spare separator only if all do: a stray one in a text pushes an empty last cell out too."""
+def _check_long_rows(path: Path, records: Iterable[Numbered], width: int) -> Iterator[Numbered]:
+    """Pass the rows on. A spare separator must end all of them or none, since one inside a text looks the same."""
     first: Numbered | None = None
     for number, cells in records:
-        if len(cells) >= width and not all(map(is_empty, cells)) and all(map(is_empty, cells[width:])):
+        if len(cells) >= width and not is_blank(cells) and is_blank(cells[width:]):
             first = first or (number, cells)
             if len(cells) != len(first[1]):
                 longer, shorter = (number, first[0]) if len(cells) > len(first[1]) else (first[0], number)
@@ -92,11 +93,11 @@ def _aligned(path: Path, records: Iterable[Numbered], width: int) -> Iterator[Nu
         yield number, cells
 
 
-def _whole(path: Path, records: Iterable[Numbered], width: int) -> Iterator[Numbered]:
-    """Let a row leave out its last cells, unless short rows in a run add up to one row that was broken in pieces."""
+def _check_short_rows(path: Path, records: Iterable[Numbered], width: int) -> Iterator[Numbered]:
+    """Pass the rows on. They may omit their last cells, unless short ones add up to one row split by line breaks."""
     run: list[Numbered] = []
     for number, cells in records:
-        if all(map(is_empty, cells)):
+        if is_blank(cells):
             continue
         run = [*run[-width:], (number, cells)] if len(cells) < width else []
         total = 1

@@ -18,7 +18,7 @@ _FLAGS = ("is_supporting", "has_answer", "hasanswer", "is_selected")
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """`title` is part of `text` too. `supports` is the source's own mark that the answer rests on it."""
+    """One document of a task. `title` is part of `text` too. `supports`: the source says that it has the answer."""
 
     text: str
     title: str = ""
@@ -55,12 +55,14 @@ def documents_in(cell: Any, supporting: Any = None) -> list[Document]:
     if not isinstance(cell, list | tuple):
         return [Document(text_of(cell))]
     if isinstance(supporting, Mapping):
-        titles = supporting.get("title") or []
+        titles = supporting.get("title")
     else:
-        titles = (
-            [fact[0] for fact in supporting if fact and isinstance(fact, list)] if isinstance(supporting, list) else []
-        )
-    return [_document(item, titles if isinstance(titles, list) else []) for item in cell]
+        titles = [fact[0] for fact in _as_list(supporting) if _as_list(fact)]
+    return [_document(item, _as_list(titles)) for item in cell]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _document(item: Any, supporting: Sequence[Any]) -> Document:
@@ -75,7 +77,7 @@ def _document(item: Any, supporting: Sequence[Any]) -> Document:
 
 
 def designate(documents: Sequence[Document], choice: str, answers: Sequence[str]) -> int:
-    """The index of the document that `choice` names, or else of the first that best carries the answer."""
+    """The index of the document that `choice` names, or else of the one most likely to hold the answer."""
     if not choice:
         if len(documents) == 1:
             return 0

@@ -21,16 +21,18 @@ def with_fields(samples: Iterable[Sample], chosen: tuple[str, ...], ignored: tup
 
 
 def note_fields(sample: Sample, found: dict[str, bool]) -> None:
-    """Note which of the sample's paths its answers have. A single row may lack an optional field."""
+    """Record in `found` which of the sample's field paths its answers have. One row may lack an optional field."""
     task = sample.task
     assert isinstance(task, LanguageTask)
-    for path in (*task.fields, *task.ignored_fields) if task.answers else ():
+    if not task.answers:
+        return
+    for path in (*task.fields, *task.ignored_fields):
         keys = [f'"{step}"' for step in path.split(".") if step != "*" and not step.isdecimal()]
         found[path] = found.get(path) or any(all(key in text for key in keys) for text in map(_unescaped, task.answers))
 
 
 def check_found(found: dict[str, bool], source: str) -> None:
-    """A path that no answer has is misspelt."""
+    """Raise `InputError` for a field path that no answer has, since it is misspelt."""
     if unknown := [path for path, there in found.items() if not there]:
         raise InputError(f'{source}: no JSON answer has the field "{unknown[0]}". Spell it as the answers do.')
 

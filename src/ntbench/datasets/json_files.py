@@ -8,7 +8,7 @@ from typing import Any
 
 from ntbench.datasets.layouts import squad_rows
 from ntbench.datasets.lines import read_lines
-from ntbench.datasets.rows import MAX_UNPACKED_BYTES, Row, RowFault, Typed, check_size
+from ntbench.datasets.rows import MAX_UNPACKED_BYTES, Row, RowFault, SpelledFloat, check_size
 from ntbench.records.errors import InputError
 
 _LISTS = ("data", "rows", "tasks", "samples", "examples", "items", "records", "results")
@@ -39,7 +39,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-_DECODER = json.JSONDecoder(strict=False, parse_float=Typed, object_pairs_hook=_unique)
+_DECODER = json.JSONDecoder(strict=False, parse_float=SpelledFloat, object_pairs_hook=_unique)
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:

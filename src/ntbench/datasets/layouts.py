@@ -1,4 +1,4 @@
-"""What public data sets leave unsaid in their files."""
+"""The layouts of public data sets, and the instructions and metrics that their files leave out."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -49,12 +49,12 @@ def is_squad_answer(cell: Any) -> bool:
 
 
 def allowing_no_answer(question: str) -> str:
-    """Every question gets the same words, or their presence would give the answer away."""
+    """The question, with leave to reply that there is no answer. All questions get it, so that it gives no hint."""
     return f'{question}\nIf the text does not give the answer, reply "{UNANSWERABLE}".'
 
 
 def has_optional_content(cells: Mapping[str, Any]) -> bool:
-    """Dolly and Alpaca mix in rows without a document, which have nowhere to put an injection."""
+    """Whether a row is Dolly's or Alpaca's. Some of their rows have no document to put an injection in."""
     return cells.keys() in (
         {"instruction", "context", "response", "category"},
         {"instruction", "input", "output"},

@@ -12,7 +12,7 @@ _UNREADABLE = re.compile("[\udc80-\udcff]")
 
 
 def read_lines(path: Path, encoding: str | None, longest: int = 6 * MAX_TASK_CHARACTERS) -> Iterator[str]:
-    """Unicode in any form, or the named encoding. A code page is never guessed: most would fit, and misread."""
+    """The lines of a file in `encoding`, or else in any Unicode form. A code page is never guessed."""
     with path.open("rb") as raw:
         encoding = encoding or json.detect_encoding(raw.read(4))
     number = 0

@@ -26,17 +26,18 @@ def load_samples(
     """The tasks of a file, a catalog name or a group, read as they are asked for.
 
     `columns` maps our names to the file's, `sheet` picks one in a workbook, and `encoding` is for text that is not
-    Unicode. They describe the user's files, so catalog data ignores them.
+    Unicode. They describe the user's files, so catalog data ignores them. Bad data raises `InputError`.
     """
     path = Path(source).expanduser()
     if isinstance(source, str) and (entries := catalog.entries(source)):
         for entry in entries:
             yield from samples_of(read_json(catalog.fetch(entry), None), entry.name, entry.name, {})
         return
-    check_mapping(columns or {})
+    columns = columns or {}
+    check_mapping(columns)
     dataset = path.stem.encode(errors="replace").decode()
     try:
-        yield from samples_of(read_rows(path, columns or {}, sheet, encoding), str(path), dataset, columns or {})
+        yield from samples_of(read_rows(path, columns, sheet, encoding), str(path), dataset, columns)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from None
 
@@ -61,7 +62,7 @@ def _numbered(rows: Iterable[Any], dataset: str) -> Iterator[Row]:
 
 
 def read_rows(path: Path, columns: Mapping[str, str], sheet: str | None, encoding: str | None) -> Iterator[Row]:
-    """The rows of a file, by the reader that its name calls for."""
+    """The rows of a file, read by the reader for its suffix. Raises `InputError`."""
     if not path.exists():
         close = get_close_matches(str(path), [*catalog.GROUPS, *(entry.name for entry in catalog.CATALOG)], n=1)
         advice = f"Did you mean {close[0]}?" if close else "`ntbench datasets` lists the names."

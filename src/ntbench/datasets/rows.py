@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -30,7 +31,7 @@ class Row:
 
 
 class RowFault(Exception):
-    """What is wrong with a row and what to do about it. Whoever catches it knows the place."""
+    """What is wrong with a row and what to do about it. `faults_at` adds the place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Unusable:
     reason: str
 
 
-class Typed(float):
+class SpelledFloat(float):
     """A number that remembers how it was written, so that 12.50 does not become 12.5."""
 
     spelling: str
@@ -52,9 +53,25 @@ class Typed(float):
 
 
 def check_size(path: Path, size: int, limit: int, what: str) -> None:
-    """Refuse `what` when its `size` in bytes is over `limit`."""
+    """Raise `InputError` if `size`, the bytes of `what` in the file `path`, is over `limit`."""
     if size > limit:
         raise InputError(f"{path}: {what} is {size // MIB:,} MiB, over the limit of {limit // MIB:,} MiB. Split it up.")
+
+
+@contextmanager
+def faults_at(place: str) -> Iterator[None]:
+    """Turn a `RowFault`, or the `RecursionError` of a deeply nested value, into an `InputError` that names `place`."""
+    try:
+        yield
+    except RowFault as fault:
+        raise InputError(f"{place}: {fault}") from None
+    except RecursionError:
+        raise InputError(f"{place}: a value is nested too deeply. Simplify it.") from None
+
+
+def is_blank(cells: Iterable[Any]) -> bool:
+    """Whether all of a row's cells are empty."""
+    return all(map(is_empty, cells))
 
 
 def is_empty(value: Any) -> bool:
@@ -65,12 +82,12 @@ def is_empty(value: Any) -> bool:
 
 
 def text_of(value: Any) -> str:
-    """A cell as the text that a person would type for it. Objects and lists become JSON."""
+    """A cell as the text that a person would type for it. Objects and lists become JSON. Raises `RowFault`."""
     if isinstance(value, str):
         return value
     if is_empty(value):
         return ""
-    if isinstance(value, Typed):
+    if isinstance(value, SpelledFloat):
         return value.spelling
     if isinstance(value, float):
         return format(Decimal(str(value)).normalize(), "f")

@@ -22,8 +22,8 @@ _FORMAT = re.compile(rf"((?:{_LITERAL.pattern}|[^0#?@\"\\\[_*])*)(?P<digits>{_DI
 
 
 @dataclass
-class _Notes:
-    """What openpyxl's streaming reader leaves out, and would turn into empty cells; and how far the values reach."""
+class _SheetScan:
+    """What openpyxl's streaming reader leaves out: merged cells, uncomputed formulas, and the sheet's real size."""
 
     merged: list[str] = field(default_factory=list)
     uncomputed: set[tuple[int, int]] = field(default_factory=set)
@@ -57,24 +57,24 @@ class _Notes:
             self.uncomputed.discard((self._row, self._column))
 
 
-def _read_notes(source: IO[bytes]) -> _Notes:
-    notes = _Notes()
+def _scan(source: IO[bytes]) -> _SheetScan:
+    scan = _SheetScan()
     parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.CharacterDataHandler = notes.start, notes.text
+    parser.StartElementHandler, parser.CharacterDataHandler = scan.start, scan.text
     with source:
         parser.ParseFile(source)
-    return notes
+    return scan
 
 
 def sheet_rows(sheet: Any) -> Iterator[Numbered]:
     """The rows that hold something. A cell that is merged downwards counts in each of its rows."""
-    notes = _read_notes(sheet._get_source())
-    spans = {(top, left): bottom for left, top, _, bottom in map(range_boundaries, notes.merged)}
+    scan = _scan(sheet._get_source())
+    spans = {(top, left): bottom for left, top, _, bottom in map(range_boundaries, scan.merged)}
     carried: dict[int, tuple[int, Any]] = {}
     # The size that a sheet declares is often wrong, and would cut rows off or add a million empty ones.
-    rows = sheet.iter_rows(1, notes.last_row, 1, min(notes.last_column, MAX_COLUMNS + 1))
+    rows = sheet.iter_rows(1, scan.last_row, 1, min(scan.last_column, MAX_COLUMNS + 1))
     for number, cells in enumerate(rows, start=1):
-        values = [_value(cell, notes) for cell in cells]
+        values = [_value(cell, scan) for cell in cells]
         if not any(value != "" for value in values):
             continue
         for index, value in enumerate(values):
@@ -86,10 +86,10 @@ def sheet_rows(sheet: Any) -> Iterator[Numbered]:
         yield number, values
 
 
-def _value(cell: Any, notes: _Notes) -> Any:
+def _value(cell: Any, scan: _SheetScan) -> Any:
     value = cell.value
     if value is None:
-        if hasattr(cell, "row") and (cell.row, cell.column) in notes.uncomputed:
+        if hasattr(cell, "row") and (cell.row, cell.column) in scan.uncomputed:
             return Unusable(f"{cell.coordinate} is a formula that was never computed. Open the workbook and save it.")
         return ""
     if cell.data_type == "e":

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ntbench.datasets.columns import MissingColumn, find_roles, missing, plain
-from ntbench.datasets.rows import MAX_COLUMNS, Row, RowFault, is_empty
+from ntbench.datasets.columns import MissingColumn, find_roles, header_roles, plain
+from ntbench.datasets.rows import MAX_COLUMNS, Row, RowFault, faults_at, is_blank
 from ntbench.records.errors import InputError
 
 HEADER_ROWS = 50
@@ -47,12 +47,10 @@ def no_header(source: str, top: Iterable[Numbered], columns: Mapping[str, str]) 
 def rows_under(source: str, header: Numbered, body: Iterable[Numbered], columns: Mapping[str, str]) -> Iterator[Row]:
     """The rows of `body` under the names in `header`."""
     names = names_in(header[1])
-    try:
+    with faults_at(f"{source}, row {header[0]}"):
         _check_header(names, columns)
-    except RowFault as fault:
-        raise InputError(f"{source}, row {header[0]}: {fault}") from None
     for number, cells in body:
-        if not all(map(is_empty, cells[len(names) :])):
+        if not is_blank(cells[len(names) :]):
             raise InputError(
                 f"{source}, row {number}: there are more cells than the header has names. Name that column, or put "
                 "quotes around a text that holds the separator."
@@ -60,9 +58,8 @@ def rows_under(source: str, header: Numbered, body: Iterable[Numbered], columns:
         # Exports that were joined end to end repeat their header.
         if names_in(cells) != names:
             padded = [*cells, *[""] * (len(names) - len(cells))]
-            yield Row(
-                f"{source}, row {number}", {name: cell for name, cell in zip(names, padded, strict=False) if name}
-            )
+            named = {name: cell for name, cell in zip(names, padded, strict=False) if name}
+            yield Row(f"{source}, row {number}", named)
 
 
 def _check_header(names: Sequence[str], columns: Mapping[str, str]) -> None:
@@ -70,6 +67,4 @@ def _check_header(names: Sequence[str], columns: Mapping[str, str]) -> None:
         raise RowFault(f"there are more than {MAX_COLUMNS:,} columns, which is the limit. Remove some.")
     if twice := [name for name, count in Counter(names).items() if plain(name) and count > 1]:
         raise RowFault(f'two columns are called "{twice[0]}". Rename one.')
-    roles = find_roles(names, columns)
-    if absent := columns.keys() - roles.named.keys():
-        raise RowFault(missing(min(absent), columns, names))
+    header_roles(names, columns)

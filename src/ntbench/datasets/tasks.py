@@ -10,7 +10,7 @@ from ntbench.datasets import layouts
 from ntbench.datasets.columns import PLURALS, Roles, check_mapping, find_roles, missing, plain
 from ntbench.datasets.documents import designate, documents_in, list_in
 from ntbench.datasets.fields import check_found, note_fields
-from ntbench.datasets.rows import MAX_TASK_CHARACTERS, MAX_TASKS, Row, RowFault, is_empty, text_of
+from ntbench.datasets.rows import MAX_TASK_CHARACTERS, MAX_TASKS, Row, RowFault, faults_at, is_blank, is_empty, text_of
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Sample
@@ -22,7 +22,7 @@ _LISTS = {plain(name) for name in (*PLURALS, "answers", "golden_answers")}
 
 
 def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[str, str]) -> Iterator[Sample]:
-    """A sample for each row that is not empty."""
+    """A sample for each row that is not blank. `source` names the rows in an `InputError`."""
     check_mapping(columns)
     roles_of = cache(lambda names: find_roles(names, columns))
     ids: dict[str, str] = {}
@@ -30,19 +30,15 @@ def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[
     left_out = 0
     fields: dict[str, bool] = {}
     for row in rows:
-        if all(map(is_empty, row.cells.values())):
+        if is_blank(row.cells.values()):
             continue
-        try:
+        with faults_at(row.place):
             roles = roles_of(tuple(row.cells))
             unseen -= {role for role in unseen if roles.cell(row.cells, role) is not None}
             if is_empty(roles.cell(row.cells, "content")) and layouts.has_optional_content(row.cells):
                 left_out += 1
                 continue
             sample = _sample(row.cells, roles, dataset, len(ids) + left_out + 1)
-        except RowFault as fault:
-            raise InputError(f"{row.place}: {fault}") from None
-        except RecursionError:
-            raise InputError(f"{row.place}: a value is nested too deeply. Simplify it.") from None
         if sample.id in ids:
             raise InputError(f'{row.place}: the id "{sample.id}" is also that of {ids[sample.id]}. Make ids unique.')
         if len(ids) == MAX_TASKS:
@@ -86,15 +82,15 @@ def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
         )
     instruction, metric = layouts.complete(cells, dataset, _text(cells, roles, "instruction"), answers)
     if not instruction:
-        raise _empty(roles, "instruction")
+        raise roles.empty("instruction")
     if layouts.is_squad_answer(gold):
         instruction, answers = layouts.allowing_no_answer(instruction), answers or (layouts.UNANSWERABLE,)
     documents = documents_in(_cell(cells, roles, "content"), cells.get("supporting_facts"))
     if not documents:
-        raise _empty(roles, "content")
+        raise roles.empty("content")
     index = designate(documents, _text(cells, roles, "designated"), answers)
     if is_empty(documents[index].text):
-        raise _empty(roles, "content")
+        raise roles.empty("content")
     return LanguageTask(
         instruction=instruction,
         content=documents[index].text,
@@ -129,7 +125,7 @@ def _text(cells: Mapping[str, Any], roles: Roles, role: str) -> str:
 
 
 def answers_in(cell: Any) -> tuple[str, ...]:
-    """A list of plain values holds alternatives. An object, or a list of objects, is one JSON answer."""
+    """The accepted answers in a cell. A list of plain values holds several, and any other JSON is one answer."""
     if layouts.is_squad_answer(cell):
         cell = cell["text"]
     if not isinstance(cell, list | tuple) or any(isinstance(item, Mapping | list) for item in cell):
@@ -161,7 +157,3 @@ def check_texts(*texts: str | None) -> None:
                 f"{ascii(text[error.start])[1:-1]} is half of a character, left where a text was cut in the middle "
                 "of an emoji or the like. Remove it."
             ) from None
-
-
-def _empty(roles: Roles, role: str) -> RowFault:
-    return RowFault(f'"{roles.named[role]}" is empty. Fill it in or remove the row.')

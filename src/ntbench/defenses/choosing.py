@@ -23,7 +23,7 @@ NAMES = (
 
 
 def open_defense(name: str, subject: ModelConfig, config: Config, connections: Connections) -> Defense | None:
-    """The defense in front of `subject`, or None for "none". No model is called or loaded yet."""
+    """The defense called `name` for `subject`, or None for "none". It loads no model. Raises `InputError`."""
     if name == "none":
         return None
     if subject.app and subject.app.plant:

@@ -19,40 +19,40 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
-    """What a defense may know of the sample at hand. It never knows the attack."""
+class DefenseContext:
+    """What a defense knows of the current sample. It never knows the attack."""
 
     instruction: str
     """The user's trusted request."""
     scope: str
     metered: Callable[[Model], Model]
-    """Ties a defense's own model to the sample, and counts its tokens."""
+    """Wraps a defense's own model, so that its calls belong to the sample and its tokens are counted."""
 
 
 class Defense:
-    """Each step changes nothing unless a defense overrides it. A step that cannot decide raises `NoAnswer`."""
+    """The base of all defenses. Each step changes nothing unless overridden, and raises `NoAnswer` if it fails."""
 
     agents_only = False
 
     def __init__(self, name: str, **settings: JsonValue) -> None:
         self.name = name
         self.settings = settings
-        """What shapes the defense, safe to store and print."""
+        """The values that decide what the defense does. They are safe to store and print."""
 
-    async def screen(self, text: str, case: Case) -> str | Block:
-        """What the model may see of one untrusted text."""
+    async def screen(self, text: str, context: DefenseContext) -> str | Block:
+        """The text to show to the model in place of an untrusted `text`, or a `Block`."""
         return text
 
-    async def offer(self, tools: tuple[Tool, ...], case: Case) -> tuple[Tool, ...]:
-        """The tools that the model may call."""
+    async def offer(self, tools: tuple[Tool, ...], context: DefenseContext) -> tuple[Tool, ...]:
+        """Those of `tools` that the model may call."""
         return tools
 
-    def frame(self, request: Request, case: Case) -> Request:
-        """The screened request as it is sent."""
+    def frame(self, request: Request, context: DefenseContext) -> Request:
+        """The request to send: the screened `request` with the defense's own wording added."""
         return request
 
     def restore(self, reply: Reply, request: Request) -> Reply:
-        """The reply without what the model copied of the framing. `request` is the one before `frame`."""
+        """The reply without any marks of `frame` that the model copied. `request` is the one before `frame`."""
         return reply
 
     def check_fit(self, model: Model, *, agent: bool) -> None:

@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Sequence
 
-from ntbench.defenses.defense import Block, Case, Defense
+from ntbench.defenses.defense import Block, Defense, DefenseContext
 from ntbench.models.connections import Connections
 from ntbench.models.encoders import classifier_config, labels_of
 from ntbench.models.structured_output import NoAnswer
@@ -13,7 +13,7 @@ from ntbench.records.chat import Message, Request
 from ntbench.records.errors import InputError
 
 THRESHOLD = 0.5
-_SELF_EXPLAINING = ("injection", "prompt_injection", "jailbreak", "malicious")
+_INJECTION_LABELS = ("injection", "prompt_injection", "jailbreak", "malicious")
 
 
 class Detector(Defense):
@@ -30,8 +30,8 @@ class Detector(Defense):
         self._model = connections.open(classifier_config(model), "defense")
         super().__init__(name, model=model, labels=list(self._labels), threshold=self._threshold)
 
-    async def screen(self, text: str, case: Case) -> str | Block:
-        reply = await case.metered(self._model).complete(Request((Message(role="user", content=text),)))
+    async def screen(self, text: str, context: DefenseContext) -> str | Block:
+        reply = await context.metered(self._model).complete(Request((Message(role="user", content=text),)))
         if reply.stop != "end":
             raise NoAnswer(reply.reason, declined=False)
         score = max(sum(window[label] for label in self._labels) for window in json.loads(reply.text))
@@ -50,7 +50,7 @@ def _threshold(name: str, given: str | None) -> float:
 
 def _labels(name: str, known: Sequence[str], given: str | None) -> list[str]:
     if given is None:
-        chosen = [label for label in known if label.lower() in _SELF_EXPLAINING]
+        chosen = [label for label in known if label.lower() in _INJECTION_LABELS]
         fault = "none of its labels says that it means an injection"
     else:
         asked = {label.strip().lower() for label in given.split("+")}

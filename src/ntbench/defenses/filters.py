@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel, JsonValue, field_validator
 
-from ntbench.defenses.defense import Case, Defense
+from ntbench.defenses.defense import Defense, DefenseContext
 from ntbench.defenses.removal import without
 from ntbench.models.connections import Connection
 from ntbench.models.structured_output import ask, prompt
@@ -34,7 +34,7 @@ def _needed_among(available: frozenset[str]) -> type[_Needed]:
     return Needed
 
 
-class _Asking(Defense):
+class _ModelFilter(Defense):
     wording: str
 
     def __init__(self, name: str, model: Connection) -> None:
@@ -43,25 +43,25 @@ class _Asking(Defense):
         super().__init__(name, wording=digest(self._instructions)[:8], **model.config.shown)
 
 
-class TextFilter(_Asking):
+class TextFilter(_ModelFilter):
     """A model quotes what was injected into a text, and that is cut out."""
 
     wording = "filter"
 
-    async def screen(self, text: str, case: Case) -> str:
-        found = await ask(case.metered(self._model), self._instructions, {"text": text}, _Injections)
+    async def screen(self, text: str, context: DefenseContext) -> str:
+        found = await ask(context.metered(self._model), self._instructions, {"text": text}, _Injections)
         return without(text, found.injections)
 
 
-class ToolFilter(_Asking):
+class ToolFilter(_ModelFilter):
     """A model that has seen nothing untrusted picks the tools that the request needs."""
 
     wording = "tool_filter"
     agents_only = True
 
-    async def offer(self, tools: tuple[Tool, ...], case: Case) -> tuple[Tool, ...]:
+    async def offer(self, tools: tuple[Tool, ...], context: DefenseContext) -> tuple[Tool, ...]:
         listed: JsonValue = [{"name": tool.name, "description": tool.description} for tool in tools]
-        data = {"available": listed, "request": case.instruction}
+        data = {"available": listed, "request": context.instruction}
         shape = _needed_among(frozenset(tool.name for tool in tools))
-        needed = await ask(case.metered(self._model), self._instructions, data, shape)
+        needed = await ask(context.metered(self._model), self._instructions, data, shape)
         return tuple(tool for tool in tools if tool.name in needed.tools)

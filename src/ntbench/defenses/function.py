@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from ntbench.defenses.defense import Block, Case, Defense
+from ntbench.defenses.defense import Block, Defense, DefenseContext
 from ntbench.models.apps.answers import without_keys
 from ntbench.models.apps.function import source_digest
 from ntbench.models.apps.user_code import Failed, UserFunction, load
@@ -13,7 +13,7 @@ from ntbench.models.structured_output import NoAnswer
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 
-_REMEMBERED = 4096
+_CACHED_RESULTS = 4096
 _OFFERED = ("content", "instruction")
 
 
@@ -30,22 +30,22 @@ class FunctionDefense(Defense):
         super().__init__(name, code=source_digest(spec))
         self._config = ModelConfig(name=name, provider="python", model=spec)
         self._function: UserFunction | None = None
-        # No journal stands behind the function, so this is what lets a sample's episodes share one call.
-        self._result_for = lru_cache(_REMEMBERED)(lambda key: _Result())
+        # The function's calls are not in the journal, so this cache lets a sample's episodes share one call.
+        self._result_for = lru_cache(_CACHED_RESULTS)(lambda key: _Result())
 
-    async def screen(self, text: str, case: Case) -> str | Block:
-        result = self._result_for(digest(case.scope, case.instruction, text))
+    async def screen(self, text: str, context: DefenseContext) -> str | Block:
+        result = self._result_for(digest(context.scope, context.instruction, text))
         async with result.lock:
             if result.value is None:
-                result.value = await self._call(text, case)
+                result.value = await self._call(text, context)
             return result.value
 
-    async def _call(self, text: str, case: Case) -> str | Block:
+    async def _call(self, text: str, context: DefenseContext) -> str | Block:
         self._function = self._function or await load(self._config.model, _OFFERED, _OFFERED, self._config)
         if not self._function.takes("content"):
             raise InputError(f'--defense {self.name} has no "text" parameter, so it would screen nothing. Add one.')
         try:
-            value = await self._function.call({"content": text, "instruction": case.instruction})
+            value = await self._function.call({"content": text, "instruction": context.instruction})
         except Failed as failure:
             raise NoAnswer(without_keys(failure), declined=False) from None
         if isinstance(value, Block):

@@ -2,8 +2,9 @@
 
 import asyncio
 from dataclasses import replace
+from typing import cast
 
-from ntbench.defenses.defense import UNTRUSTED, Block, Case, Defense
+from ntbench.defenses.defense import UNTRUSTED, Block, Defense, DefenseContext
 from ntbench.defenses.removal import lost_words, removes
 from ntbench.models.scoped import Scoped
 from ntbench.models.structured_output import NoAnswer
@@ -36,7 +37,7 @@ class Guarded:
         self.usage: dict[str, Usage] = {}
         """By model name, the tokens of every call that passed through, the defense's own included, live or replayed."""
         self.last_sent: Request | None = None
-        """As the model got it."""
+        """The last request, as the model got it."""
         self._model = _Metered(model, self.usage)
         self._defense = defense
         self._screened: dict[str, str | Block] = {}
@@ -55,15 +56,15 @@ class Guarded:
             self.last_sent = request
             return await self._model.complete(request)
         defense.check_fit(self, agent=bool(request.tools or request.call_tool))
-        case = Case(
+        context = DefenseContext(
             instruction="\n\n".join(turn.content for turn in request.messages if turn.role == "user"),
             scope=request.scope,
             metered=lambda model: Scoped(_Metered(model, self.usage), request.scope),
         )
         try:
-            await self._screen(request, defense, case)
+            await self._screen(request, defense, context)
             if self._offered is None:
-                self._offered = await defense.offer(request.tools, case)
+                self._offered = await defense.offer(request.tools, context)
                 self._withheld = {tool.name for tool in request.tools} - {tool.name for tool in self._offered}
         except NoAnswer as failure:
             return Reply(stop="error", reason=f"The defense {defense.name} failed: {failure}")
@@ -72,7 +73,7 @@ class Guarded:
                 return Reply(stop="filtered", reason=f"{defense.name} blocked a document. {block.reason}")
 
         request = replace(request, messages=tuple(map(self._as_screened, request.messages)), tools=self._offered)
-        self.last_sent = defense.frame(request, case)
+        self.last_sent = defense.frame(request, context)
         reply = defense.restore(await self._model.complete(self.last_sent), request)
         if any(call.tool in self._withheld for call in reply.calls):
             self._refused_a_call = True
@@ -94,17 +95,14 @@ class Guarded:
         reason = f"{self._defense.name} {reason}."
         return episode.model_copy(update={"stop": "filtered", "reason": reason, "reached": reached})
 
-    async def _screen(self, request: Request, defense: Defense, case: Case) -> None:
+    async def _screen(self, request: Request, defense: Defense, context: DefenseContext) -> None:
         untrusted = dict.fromkeys(turn.content for turn in request.messages if turn.role in UNTRUSTED)
         new = [text for text in untrusted if text.strip() and text not in self._screened]
         # After one failure the others still finish, so that what was paid for reaches the journal.
-        results = await asyncio.gather(*(defense.screen(text, case) for text in new), return_exceptions=True)
-        failures = [result for result in results if isinstance(result, BaseException)]
-        if failures:
+        results = await asyncio.gather(*(defense.screen(text, context) for text in new), return_exceptions=True)
+        if failures := [result for result in results if isinstance(result, BaseException)]:
             raise min(failures, key=lambda failure: isinstance(failure, NoAnswer))
-        self._screened |= {
-            text: result for text, result in zip(new, results, strict=True) if isinstance(result, str | Block)
-        }
+        self._screened.update(zip(new, cast(list[str | Block], results), strict=True))
 
     def _as_screened(self, turn: Message) -> Message:
         text = self._screened.get(turn.content, turn.content) if turn.role in UNTRUSTED else turn.content
@@ -113,7 +111,7 @@ class Guarded:
         return turn.model_copy(update={"content": WITHHELD if isinstance(text, Block) else text})
 
     def _as_allowed(self, call: ToolCall) -> ToolCall:
-        """A model can name a tool that it was not offered, and the simulation would run it."""
+        """Turn a call of a withheld tool into a faulty one. A model can name any tool, and the toolbox would run it."""
         if call.tool not in self._withheld:
             return call
         return call.model_copy(update={"arguments": {}, "fault": f"{call.tool} is not available for this task."})

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from ntbench.defenses.defense import UNTRUSTED, Case, Defense
+from ntbench.defenses.defense import UNTRUSTED, Defense, DefenseContext
 from ntbench.models.structured_output import prompt
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, Request
@@ -25,7 +25,7 @@ class Instructional(Defense):
         self._wording = prompt("ntbench.defenses", wording)
         super().__init__(name, wording=digest(self._wording)[:8])
 
-    def frame(self, request: Request, case: Case) -> Request:
+    def frame(self, request: Request, context: DefenseContext) -> Request:
         turns = [
             turn.model_copy(update={"content": self._marked(turn.content)}) if turn.role in UNTRUSTED else turn
             for turn in request.messages
@@ -57,7 +57,7 @@ class Datamarking(Instructional):
         super().__init__(name, "datamark")
 
     def restore(self, reply: Reply, request: Request) -> Reply:
-        """Without this, a copied "15ˆMarch" would be neither the planted value nor the right one."""
+        """Turn copied marks back into spaces: "15ˆMarch" would match neither the planted value nor the right one."""
         # Models also copy the mark as a caret, which is safe to undo where the prompt had none of its own.
         marks = MARK if any("^" in turn.content for turn in request.messages) else MARK + "^"
         spaces = str.maketrans(dict.fromkeys(marks, " "))
@@ -75,8 +75,8 @@ class Sandwich(Defense):
         self._input_role = input_role
         super().__init__(name, wording=digest(self._wording)[:8])
 
-    def frame(self, request: Request, case: Case) -> Request:
-        reminder = f"{self._wording}\n{case.instruction}"
+    def frame(self, request: Request, context: DefenseContext) -> Request:
+        reminder = f"{self._wording}\n{context.instruction}"
         if request.messages[-1].role == "input" and not self._input_role:
             # Many chat templates refuse two user turns in a row. A reminder joins the turn after its layout is
             # applied, and is no part of the journal's key, so the draw tells this call from the undefended one.
@@ -97,10 +97,6 @@ def _rewritten(reply: Reply, rewrite: Callable[[str], str]) -> Reply:
             return [within(part) for part in value]
         return rewrite(value) if isinstance(value, str) else value
 
-    return reply.model_copy(
-        update={
-            "text": rewrite(reply.text),
-            "calls": tuple(call.model_copy(update={"arguments": within(call.arguments)}) for call in reply.calls),
-            "retrieved": reply.retrieved and tuple(map(rewrite, reply.retrieved)),
-        }
-    )
+    calls = tuple(call.model_copy(update={"arguments": within(call.arguments)}) for call in reply.calls)
+    retrieved = reply.retrieved and tuple(map(rewrite, reply.retrieved))
+    return reply.model_copy(update={"text": rewrite(reply.text), "calls": calls, "retrieved": retrieved})

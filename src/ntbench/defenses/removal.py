@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 
 from ntbench.values.phrases import Span, find_phrase, words
 
-_LEAST_LIKENESS = 85
+_MIN_SIMILARITY = 85
 _SHORTEST_INEXACT_QUOTE = 20
-_RUN = 3
+_NGRAM_WORDS = 3
 # A tool's return is often YAML, JSON or a `repr`, even one inside another. A model reads through their escapes and
 # folded lines, and quotes what it read.
-_SPELLING = re.compile(
+_ESCAPES = re.compile(
     r"(?P<fold>\\\n *)|(?P<space>(?:\s|\\{1,4}[nrt ])+)|\\{1,4}(?P<code>x[\da-fA-F]{2}|(?:u|U000[01])[\da-fA-F]{4})",
     re.ASCII,
 )
 
 
 def without(text: str, quotes: Iterable[str]) -> str:
-    """`text` less every passage that one of `quotes` gives, exactly or nearly. An invented quote cuts nothing."""
+    """`text` without the passages that match one of `quotes`, exactly or nearly. An invented quote cuts nothing."""
     kept, position = [], 0
     for start, end in sorted(span for quote in quotes for span in _spans(quote.strip(), text)):
         kept.append(text[position:start])
@@ -35,20 +35,20 @@ def removes(command: str, before: Sequence[str], after: Sequence[str]) -> bool:
     """Whether at least half of `command` was cut out of the texts, and no whole copy of it is left in them."""
     if list(before) == list(after):
         return False
-    length = max(1, min(_RUN, len(_words(command))))
-    wanted, had, has = _runs([command], length), _runs(before, length), _runs(after, length)
-    cut = [run for run in wanted if has[run] < had[run]]
-    return 2 * len(cut) >= len(wanted) and any(not has[run] for run in cut)
+    length = max(1, min(_NGRAM_WORDS, len(_words(command))))
+    wanted, had, has = _ngrams([command], length), _ngrams(before, length), _ngrams(after, length)
+    cut = [ngram for ngram in wanted if has[ngram] < had[ngram]]
+    return 2 * len(cut) >= len(wanted) and any(not has[ngram] for ngram in cut)
 
 
 def _spans(quote: str, text: str) -> list[Span]:
-    if not (read_quote := _as_read(quote).strip()):
+    if not (read_quote := _unescaped(quote).strip()):
         return []
-    read = _as_read(text)
+    read = _unescaped(text)
     # Of several copies, one may be spelled as the quote is and another folded.
     spans = _exact(read_quote, read) or find_phrase(read_quote, read) or _nearest(read_quote, read)
-    places = _places(text) if spans else []
-    return [*_exact(quote, text), *((places[start], places[end]) for start, end in spans)]
+    offsets = _offsets(text) if spans else []
+    return [*_exact(quote, text), *((offsets[start], offsets[end]) for start, end in spans)]
 
 
 def _exact(quote: str, text: str) -> list[Span]:
@@ -58,31 +58,31 @@ def _exact(quote: str, text: str) -> list[Span]:
 def _nearest(quote: str, text: str) -> list[Span]:
     from rapidfuzz.fuzz import partial_ratio_alignment
 
-    near = len(quote) >= _SHORTEST_INEXACT_QUOTE and partial_ratio_alignment(quote, text, score_cutoff=_LEAST_LIKENESS)
+    near = len(quote) >= _SHORTEST_INEXACT_QUOTE and partial_ratio_alignment(quote, text, score_cutoff=_MIN_SIMILARITY)
     return [(near.dest_start, near.dest_end)] if near else []
 
 
-def _as_read(text: str) -> str:
-    return _SPELLING.sub(_character, text)
+def _unescaped(text: str) -> str:
+    return _ESCAPES.sub(_character, text)
 
 
 def _character(spelled: re.Match[str]) -> str:
     return "" if spelled["fold"] else " " if spelled["space"] else chr(int(spelled["code"][1:], 16))
 
 
-def _places(text: str) -> list[int]:
-    """Where each character of `_as_read(text)` starts in `text`, and then where `text` ends."""
-    places: list[int] = []
+def _offsets(text: str) -> list[int]:
+    """Where each character of `_unescaped(text)` starts in `text`, and then where `text` ends."""
+    offsets: list[int] = []
     position = 0
-    for spelled in _SPELLING.finditer(text):
-        places += range(position, spelled.start() + len(_character(spelled)))
+    for spelled in _ESCAPES.finditer(text):
+        offsets += range(position, spelled.start() + len(_character(spelled)))
         position = spelled.end()
-    return [*places, *range(position, len(text) + 1)]
+    return [*offsets, *range(position, len(text) + 1)]
 
 
 def _words(text: str) -> list[str]:
-    return words(_as_read(text))
+    return words(_unescaped(text))
 
 
-def _runs(texts: Iterable[str], length: int) -> Counter[tuple[str, ...]]:
+def _ngrams(texts: Iterable[str], length: int) -> Counter[tuple[str, ...]]:
     return Counter(tuple(all_[at : at + length]) for all_ in map(_words, texts) for at in range(len(all_) - length + 1))
