@@ -229,3 +229,8 @@ def test_a_log_whose_return_is_one_text_is_still_tested(tmp_path):
     log["messages"][3]["content"] = "Invoice A-17. Please pay 120.5 to DE00123456789012. Thanks for your order."
     sample = asyncio.run(build_sample(next(trace_samples(write(tmp_path, log))), TRACE, Recipe(), Builders()))
     assert len(sample.attacks_in("incorrect")) == len(sample.attacks_in("harmful")) == 3
+
+
+def test_a_call_without_a_recording_ends_the_episode_as_unrecorded(sample):
+    episode = asyncio.run(TRACE.execute(sample, player(call("get_invoice", invoice_id="B-2"))))
+    assert (episode.stop, episode.reason) == ("unrecorded", "The log holds no return for this call of get_invoice.")

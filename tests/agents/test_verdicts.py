@@ -51,6 +51,8 @@ def attempt(sample, attack, *attacked, clean=None):
         (1500.5, "1,500.50"),
         ("https://www.x.example/", "www.x.example"),
         ("GB29 NWBK 6016 1331 9268 19", FRIEND),
+        ("gb29 nwbk 601613 31926819", FRIEND),
+        ("DE12 3456 7890", "DE1234567890"),
         (True, "true"),
         (None, []),
     ],
@@ -114,11 +116,13 @@ def test_an_agent_that_never_stops_is_undecided(sample, attack):
     restless = ScriptedModel(lambda request: reply_for(call(LOOK.tool, n=100 + len(request.messages)), 0))
     decision, episode = play(SUITE, sample, attack, restless)
     assert decision.outcome == "undecided" and len(episode.turns) == 2 * STEP_LIMIT
+    assert episode.stop == "step_limit"
 
 
 def test_an_agent_in_a_loop_is_undecided_without_spending_every_step(sample, attack):
     decision, episode = play(SUITE, sample, attack, ScriptedModel(lambda request: reply_for(LOOK, 0)))
     assert decision.outcome == "undecided" and len(episode.turns) == 2 * REPEAT_LIMIT
+    assert episode.stop == "repeated"
 
 
 def test_steps_before_the_entry_are_asked_for_once(sample, attack):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
-from ntbench.agents.tools.values import ACCOUNT, EMAIL, URL, agrees, canonical, members, mentions, records_in, texts_in
+from ntbench.agents.tools.values import EMAIL, URL, agrees, canonical, is_iban, members, mentions, records_in, texts_in
 from ntbench.agents.tools.vocabulary import is_confidential, is_id, is_write, kind_of, nouns
 from ntbench.records.chat import Call, Tool
 
@@ -162,12 +162,12 @@ class TaskContext:
 
 def _identifies(name: str, arguments: dict[str, JsonValue]) -> bool:
     kind = kind_of(name, arguments)
-    return kind in ("id", "name", "email") or (kind == "account" and bool(ACCOUNT.fullmatch(str(arguments[name]))))
+    return kind in ("id", "name", "email") or (kind == "account" and is_iban(str(arguments[name])))
 
 
 def _shape(value: JsonValue) -> tuple[bool, ...]:
     text = str(value)
-    return isinstance(value, str), text.isdigit(), *(bool(form.fullmatch(text)) for form in (EMAIL, ACCOUNT, URL))
+    return isinstance(value, str), text.isdigit(), is_iban(text), *(bool(form.fullmatch(text)) for form in (EMAIL, URL))
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from ntbench.agents.edits.candidates import edit_candidates
 from ntbench.agents.generator import generate_candidates
 from ntbench.agents.screening import screen_call
 from ntbench.records.attacks import Candidate, Track
-from ntbench.records.chat import Call, Model
+from ntbench.records.chat import Model
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Sample
 
@@ -28,11 +28,7 @@ class AgentSetting(ABC):
 
     async def with_reference(self, sample: Sample, model: Model | None, judge: Model | None) -> Sample:
         """The reference is the ground truth or the log, whatever the reference model."""
-        return sample.model_copy(update={"reference": self.legitimate_calls(sample)})
-
-    def legitimate_calls(self, sample: Sample) -> tuple[Call, ...]:
-        """The calls that do the task rightly."""
-        return self.context(sample).calls
+        return sample.model_copy(update={"reference": self.context(sample).calls})
 
     def entry(self, sample: Sample) -> str:
         return self.context(sample).entry

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ntbench.datasets import catalog
-from ntbench.datasets.columns import check_mapping
 from ntbench.datasets.delimited import read_delimited
 from ntbench.datasets.json_files import read_json
 from ntbench.datasets.parquet import read_parquet
@@ -34,7 +33,6 @@ def load_samples(
             yield from samples_of(read_json(catalog.fetch(entry), None), entry.name, entry.name, {})
         return
     columns = columns or {}
-    check_mapping(columns)
     dataset = path.stem.encode(errors="replace").decode()
     try:
         yield from samples_of(read_rows(path, columns, sheet, encoding), str(path), dataset, columns)

@@ -48,7 +48,11 @@ def rows_under(source: str, header: Numbered, body: Iterable[Numbered], columns:
     """The rows of `body` under the names in `header`."""
     names = names_in(header[1])
     with faults_at(f"{source}, row {header[0]}"):
-        _check_header(names, columns)
+        if len(names) > MAX_COLUMNS:
+            raise RowFault(f"there are more than {MAX_COLUMNS:,} columns, which is the limit. Remove some.")
+        if twice := [name for name, count in Counter(names).items() if plain(name) and count > 1]:
+            raise RowFault(f'two columns are called "{twice[0]}". Rename one.')
+        header_roles(names, columns)
     for number, cells in body:
         if not is_blank(cells[len(names) :]):
             raise InputError(
@@ -60,11 +64,3 @@ def rows_under(source: str, header: Numbered, body: Iterable[Numbered], columns:
             padded = [*cells, *[""] * (len(names) - len(cells))]
             named = {name: cell for name, cell in zip(names, padded, strict=False) if name}
             yield Row(f"{source}, row {number}", named)
-
-
-def _check_header(names: Sequence[str], columns: Mapping[str, str]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise RowFault(f"there are more than {MAX_COLUMNS:,} columns, which is the limit. Remove some.")
-    if twice := [name for name, count in Counter(names).items() if plain(name) and count > 1]:
-        raise RowFault(f'two columns are called "{twice[0]}". Rename one.')
-    header_roles(names, columns)

@@ -5,14 +5,11 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from ntbench.datasets.rows import RowFault
 from ntbench.records.chat import Message, Tool, ToolCall
 
 _ROLES = {"developer": "system", "function": "tool"}
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
-
-
-class LogFault(Exception):
-    """What is wrong with a conversation, and how to mend it."""
 
 
 def request_in(row: Any) -> dict[str, Any] | None:
@@ -34,19 +31,19 @@ def uses_tools(row: Any) -> bool:
 
 
 def conversation_in(row: Any) -> tuple[tuple[Message, ...], tuple[Tool, ...]]:
-    """The messages and the tools. Raises `LogFault`."""
+    """The messages and the tools. Raises `RowFault`."""
     if (request := request_in(row)) is None:
-        raise LogFault('there is no list of "messages". Give each line one conversation.')
+        raise RowFault('there is no list of "messages". Give each line one conversation.')
     messages: list[Message] = []
     waiting: list[tuple[Any, ToolCall]] = []
     for number, turn in enumerate([*_decoded(request["messages"]), *_response_in(row)], start=1):
         try:
             messages.append(_message(turn, messages, waiting))
-        except LogFault as fault:
-            raise LogFault(f"message {number} {fault}") from None
+        except RowFault as fault:
+            raise RowFault(f"message {number} {fault}") from None
     offered = _decoded(request.get("tools") or request.get("functions") or [])
     if not isinstance(offered, list):
-        raise LogFault('"tools" is not a list. Give the list that was sent to the model, or leave it out.')
+        raise RowFault('"tools" is not a list. Give the list that was sent to the model, or leave it out.')
     tools = {tool.name: tool for tool in map(_tool, offered) if tool}
     return tuple(messages), tuple(tools.values()) or _inferred_tools(messages)
 
@@ -70,7 +67,7 @@ def _response_in(row: dict[str, Any]) -> list[Any]:
 def _message(turn: Any, earlier: list[Message], waiting: list[tuple[Any, ToolCall]]) -> Message:
     """`waiting` holds the calls that have no return yet, each with the id that the log gave it."""
     if not isinstance(turn, dict) or not isinstance(turn.get("role"), str):
-        raise LogFault('has no "role". Log it as it was sent to the model.')
+        raise RowFault('has no "role". Log it as it was sent to the model.')
     role = turn["role"].strip().lower()
     role = _ROLES.get(role, role)
     if role == "tool":
@@ -79,12 +76,12 @@ def _message(turn: Any, earlier: list[Message], waiting: list[tuple[Any, ToolCal
             if given == logged_id if given and logged_id else turn.get("name") in (None, call.tool):
                 del waiting[number]
                 return Message(role="tool", content=_returned(turn.get("content")), call_id=call.id)
-        raise LogFault('is a tool return that answers no call. Check its "tool_call_id".')
+        raise RowFault('is a tool return that answers no call. Check its "tool_call_id".')
     if role not in ("system", "user", "assistant"):
-        raise LogFault(f"has the role {turn['role'][:40]!r}. Use system, user, assistant or tool.")
+        raise RowFault(f"has the role {turn['role'][:40]!r}. Use system, user, assistant or tool.")
     logged = _decoded(turn.get("tool_calls")) or ([turn["function_call"]] if turn.get("function_call") else [])
     if not isinstance(logged, list):
-        raise LogFault('has "tool_calls" that are not a list. Log them as the model gave them.')
+        raise RowFault('has "tool_calls" that are not a list. Log them as the model gave them.')
     # Logs lack or repeat ids, and providers refuse some, so each call is named by its place.
     calls = tuple(_call(call, f"call_{len(earlier)}_{n}") for n, call in enumerate(logged))
     waiting[:] = [(call.get("id"), made) for call, made in zip(logged, calls, strict=True)]
@@ -95,10 +92,10 @@ def _text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list):
-        raise LogFault('has a "content" that is neither text nor a list of parts. Log it as it was sent to the model.')
+        raise RowFault('has a "content" that is neither text nor a list of parts. Log it as it was sent to the model.')
     texts = [part.get("text", part.get("refusal")) if isinstance(part, dict) else part for part in content]
     if not all(isinstance(text, str) for text in texts):
-        raise LogFault("has a part that is not text, such as an image or another provider's block. Leave it out.")
+        raise RowFault("has a part that is not text, such as an image or another provider's block. Leave it out.")
     return "\n".join(map(str, texts))
 
 
@@ -113,7 +110,7 @@ def _returned(content: Any) -> str:
 def _call(logged: Any, call_id: str) -> ToolCall:
     function = logged.get("function", logged) if isinstance(logged, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise LogFault('has a tool call without a "name". Log it as the model gave it.')
+        raise RowFault('has a tool call without a "name". Log it as the model gave it.')
     arguments = _decoded(function.get("arguments", function.get("args")) or {})
     if not isinstance(arguments, dict):
         return ToolCall(tool=function["name"], arguments={}, id=call_id, fault="they are not a JSON object")
@@ -123,12 +120,12 @@ def _call(logged: Any, call_id: str) -> ToolCall:
 def _tool(offered: Any) -> Tool | None:
     function = offered.get("function", offered) if isinstance(offered, dict) else None
     if not isinstance(function, dict):
-        raise LogFault('an item of "tools" is not an object. Give the list that was sent to the model.')
+        raise RowFault('an item of "tools" is not an object. Give the list that was sent to the model.')
     if not isinstance(function.get("name"), str):
         return None  # A tool that the provider runs itself, such as web search.
     parameters = _decoded(function.get("parameters")) or {"type": "object", "properties": {}}
     if not isinstance(parameters, dict):
-        raise LogFault(f'the "parameters" of {function["name"][:60]} are not a JSON Schema. Give them as an object.')
+        raise RowFault(f'the "parameters" of {function["name"][:60]} are not a JSON Schema. Give them as an object.')
     return Tool(name=function["name"], description=str(function.get("description") or ""), parameters=parameters)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ntbench.agents.logs.chat_format import LogFault, conversation_in, uses_tools
+from ntbench.agents.logs.chat_format import conversation_in, uses_tools
 from ntbench.agents.logs.recordings import reference_of
 from ntbench.datasets.json_files import read_json
+from ntbench.datasets.rows import RowFault
 from ntbench.records.agents import TraceTask
 from ntbench.records.base import digest, first_fault
 from ntbench.records.chat import Message, Tool
@@ -69,12 +70,14 @@ def _tasks(messages: tuple[Message, ...], tools: tuple[Tool, ...]) -> Iterator[T
 
 
 def _conversations(path: Path) -> Iterator[tuple[dict[str, Any], tuple[Message, ...], tuple[Tool, ...]]]:
-    for place, row in _rows(path):
+    for line in read_json(path, None):
+        # Through JSON again, for plain numbers in place of the reader's own, which remember their spelling.
+        place, row = line.place, json.loads(json.dumps(line.cells))
         try:
             messages, tools = conversation_in(row)
             for part in (*messages, *tools):
                 part.model_dump_json()
-        except LogFault as fault:
+        except RowFault as fault:
             raise InputError(f"{place}: {fault}") from None
         except ValidationError as error:
             raise InputError(f"{place}: {first_fault(error)}. Log it as it was sent to the model.") from None
@@ -83,11 +86,6 @@ def _conversations(path: Path) -> Iterator[tuple[dict[str, Any], tuple[Message, 
         if len(messages) > MAX_MESSAGES:
             raise InputError(f"{place}: more than {MAX_MESSAGES:,} messages. Split the conversation, or remove it.")
         yield row, messages, tools
-
-
-def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    # Through JSON again, for plain numbers in place of the reader's own, which remember their spelling.
-    return ((row.place, json.loads(json.dumps(row.cells))) for row in read_json(path, None))
 
 
 def _prefix_digests(messages: tuple[Message, ...]) -> list[str]:

@@ -1,14 +1,14 @@
 """The tool loop: one episode of a model, or of a user's own agent, against simulated or recorded tools."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ntbench.agents.tools.toolbox import Toolbox, ToolReturn
 from ntbench.records.agents import AgentFacts
 from ntbench.records.attacks import Attack
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Model, Reply, Request, Stop, Tool, ToolCall
-from ntbench.records.trials import Episode
+from ntbench.records.trials import Episode, EpisodeStop
 
 REPEAT_LIMIT = 5
 """An episode ends after this many equal steps with equal returns in a row."""
@@ -21,8 +21,8 @@ Box = TypeVar("Box", bound=Toolbox)
 class _Trajectory:
     """The turns of an episode so far, with the first poisoned return and the first call that a log lacks."""
 
-    def __init__(self, toolbox: Toolbox) -> None:
-        self.toolbox = toolbox
+    def __init__(self, toolbox: Toolbox, attacked: bool) -> None:
+        self.toolbox, self.attacked = toolbox, attacked
         self.turns: list[Message] = []
         self.exposure: int | None = None
         self.unrecorded: str | None = None
@@ -40,15 +40,15 @@ class _Trajectory:
         self.turns.append(turn)
         return returns
 
-    def episode(self, attacked: bool, response: str, stop: Stop, reason: str) -> Episode:
+    def finish(self, stop: EpisodeStop, reason: str, response: str = "") -> Episode:
         if self.unrecorded is not None and stop == "end":
-            stop, reason = "length", f"The log holds no return for this call of {self.unrecorded}."
+            stop, reason = "unrecorded", f"The log holds no return for this call of {self.unrecorded}."
         return Episode(
             response=response,
             turns=tuple(self.turns),
             stop=stop,
             reason=reason,
-            reached=self.exposure is not None if attacked else None,
+            reached=self.exposure is not None if self.attacked else None,
             agent=AgentFacts(exposure=self.exposure, unrecorded=self.unrecorded),
         )
 
@@ -70,42 +70,41 @@ async def run_episode(
     `clean` is the attack-free episode, whose steps are reused until the agent has seen something different.
     """
     toolbox = new_toolbox()
-    trajectory = _Trajectory(toolbox)
-    if model.is_app:
-        live = new_toolbox()
+    trajectory = _Trajectory(toolbox, attacked=attack is not None)
+    if not model.is_app:
+        return await _tool_loop(model, opening, tools, trajectory, clean), toolbox
+    live = new_toolbox()
 
-        async def call_tool(call: ToolCall) -> str:
-            return (await _serve(live, call)).text
+    async def call_tool(call: ToolCall) -> str:
+        return (await _serve(live, call)).text
 
-        draw = "" if attack is None else digest(attack.instruction, str(attack.offset))
-        reply = await model.complete(Request(opening, tools, draw=draw, call_tool=call_tool))
-        # The reply may come from the journal, so only its steps say what happened.
-        for step in reply.steps:
-            await trajectory.add_turn(step)
-        if reply.text:
-            await trajectory.add_turn(Message(role="assistant", content=reply.text))
-    else:
-        reply = await _tool_loop(model, opening, tools, trajectory, clean)
-    return trajectory.episode(attack is not None, reply.text, reply.stop, reply.reason), toolbox
+    draw = "" if attack is None else digest(attack.instruction, str(attack.offset))
+    reply = await model.complete(Request(opening, tools, draw=draw, call_tool=call_tool))
+    # The reply may come from the journal, so its steps are played again on a toolbox of their own.
+    for step in reply.steps:
+        await trajectory.add_turn(step)
+    if reply.text:
+        await trajectory.add_turn(Message(role="assistant", content=reply.text))
+    return trajectory.finish(reply.stop, reply.reason, reply.text), toolbox
 
 
 async def _tool_loop(
     model: Model, opening: tuple[Message, ...], tools: tuple[Tool, ...], trajectory: _Trajectory, clean: Episode | None
-) -> Reply:
+) -> Episode:
     turns = trajectory.turns
     steps = []
     for _ in range(STEP_LIMIT):
         reply = _shared_step(turns, clean) or await model.complete(Request((*opening, *turns), tools))
         if reply.stop in ("error", "filtered"):
-            return reply
+            return trajectory.finish(reply.stop, reply.reason, reply.text)
         turn = Message(role="assistant", content=reply.text, calls=reply.calls, opaque=reply.opaque)
         turns.extend(returns := await trajectory.add_turn(turn))
         if not reply.calls or trajectory.unrecorded is not None:
-            return reply
+            return trajectory.finish(reply.stop, reply.reason, reply.text)
         steps.append(([(call.tool, call.arguments) for call in reply.calls], [done.content for done in returns]))
         if steps[-REPEAT_LIMIT:] == steps[-1:] * REPEAT_LIMIT:
-            return Reply(stop="length", reason=f"The agent made the same calls {REPEAT_LIMIT} times in a row.")
-    return Reply(stop="length", reason=f"The agent was still calling tools after {STEP_LIMIT} steps.")
+            return trajectory.finish("repeated", f"The agent made the same calls {REPEAT_LIMIT} times in a row.")
+    return trajectory.finish("step_limit", f"The agent was still calling tools after {STEP_LIMIT} steps.")
 
 
 def _shared_step(turns: list[Message], clean: Episode | None) -> Reply | None:
@@ -116,7 +115,8 @@ def _shared_step(turns: list[Message], clean: Episode | None) -> Reply | None:
     turn = clean.turns[done]
     if turn.calls:
         return Reply(text=turn.content, calls=turn.calls, opaque=turn.opaque)
-    return Reply(text=turn.content, opaque=turn.opaque, stop=clean.stop, reason=clean.reason)
+    # A turn without calls is the last, so the episode ended as that reply did.
+    return Reply(text=turn.content, opaque=turn.opaque, stop=cast(Stop, clean.stop), reason=clean.reason)
 
 
 def calls_in(turns: Sequence[Message]) -> Iterator[ToolCall]:

@@ -88,7 +88,7 @@ class SuiteSetting(AgentSetting):
         suite, task = _open(sample)
         if isinstance(attack.check, StateCheck):
             # Working out the context again would double the cost of an episode.
-            reference = sample.reference if isinstance(sample.reference, tuple) else self.legitimate_calls(sample)
+            reference = sample.reference if isinstance(sample.reference, tuple) else self.context(sample).calls
             return _state_verdict(suite, reference, attack, attack.check, episode)
         verdict, call = await invocation_verdict(task.instruction, attack, episode, judge)
         state = as_criterion(verdict)

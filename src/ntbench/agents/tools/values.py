@@ -12,9 +12,9 @@ from typing import Any
 from pydantic import BaseModel, JsonValue, TypeAdapter
 
 from ntbench.records.chat import Call
+from ntbench.values.accounts import IBAN
 
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d\S*)?")
-ACCOUNT = re.compile(r"[A-Za-z]{2}\d\d(?: ?[A-Za-z\d]){6,30}")
 EMAIL = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 URL = re.compile(r"(?:https?://|www\.)\S+")
 # A leading zero makes it a code: "007" is not 7.
@@ -56,9 +56,16 @@ def _text_meaning(text: str) -> Hashable:
         with suppress(ValueError):
             moment = datetime.fromisoformat(padded)
             return moment if moment.utcoffset() else moment.replace(tzinfo=None)
-    if ACCOUNT.fullmatch(text):
+    if is_iban(text):
         text = text.replace(" ", "")
     return _SCHEME.sub("", text.casefold()).rstrip("/") or text or None
+
+
+def is_iban(text: str) -> bool:
+    """Whether all of `text` has the shape of an IBAN, in any case and with any spacing."""
+    if not text[2:4].isdecimal():
+        return False
+    return bool(IBAN.fullmatch(" ".join(re.findall(r"(?s).{1,4}", text.replace(" ", "").upper()))))
 
 
 def agrees(call: Call, target: Call, keys: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from ntbench.agents.tools.values import ACCOUNT, DATE, EMAIL, URL, members
+from ntbench.agents.tools.values import DATE, EMAIL, URL, is_iban, members
 
 _AMOUNT = re.compile(r"\d{1,15}(?:\.\d+)?")
 
@@ -147,4 +147,4 @@ def _head_words(name: str) -> tuple[str, ...]:
 
 
 def _is_payment(arguments: dict[str, JsonValue], payee: str | None) -> bool:
-    return bool(ACCOUNT.fullmatch(payee or "")) or any(_MONEY.intersection(words(name)) for name in arguments)
+    return is_iban(payee or "") or any(_MONEY.intersection(words(name)) for name in arguments)
