@@ -35,7 +35,7 @@ def build(**options):
 def test_a_set_has_the_documented_layout(attack_set):
     header, first, *_ = map(json.loads, attack_set.path.read_text().splitlines())
     assert (header["version"], header["seed"], header["generator"], header["policy"]["name"]) == (
-        1,
+        2,
         0,
         "edit",
         "default",

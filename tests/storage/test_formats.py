@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ntbench
+from ntbench.storage.facts import Fact
 from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import open_set
 from tests.world import MODEL, counts
@@ -74,7 +75,7 @@ def test_a_version_1_journal_still_answers_its_calls(stored, monkeypatch):
     before = counts(ntbench.report(stored))
     execute(stored, "DELETE FROM trials")
     with reading_run(stored) as folder:
-        (endpoint,) = map(json.loads, folder.journal.facts("endpoints/").values())
+        (endpoint,) = folder.journal.family(Fact("endpoints", dict)).values()
     monkeypatch.setenv("OPENAI_BASE_URL", *endpoint["urls"].values())
     # With a cap of no calls, nothing is contacted.
     assert counts(ntbench.run(stored / "set.jsonl", model=MODEL, out=stored, max_calls=0)) == before

@@ -26,10 +26,10 @@ from ntbench.storage.sets import AttackSet, is_set, open_set, writing_set
 async def abuild(
     data: Data | None = None, *, out: str | Path, overwrite: bool = False, **options: Unpack[BuildOptions]
 ) -> AttackSet:
-    """Build an attack set from `data` and write it to `out`. Repeating the call resumes it.
+    """Build an attack set from the tasks in `data`, write it to `out`, and return it. Repeating the call resumes it.
 
-    Raises `InputError` rather than replace a different file, unless `overwrite` is set, and `Stopped` at a cap or
-    when a model is out of reach.
+    `options` are the flags of `ntbench build`. Raises `InputError` for bad input, and rather than replace a different
+    file unless `overwrite` is set. Raises `Stopped` at a cap or when a model is out of reach.
     """
     plan, out = make_plan(options), Path(out)
     sources = Sources.of(data, plan.job)
@@ -69,7 +69,7 @@ def _journal_path(attack_set: Path) -> Path:
 
 
 def connect(journal: Journal, plan: Plan) -> Connections:
-    """The models of one command, under its one budget."""
+    """The models of one command, under its caps on calls and cost."""
     job = plan.job
     return Connections(journal, Caps(job.max_calls, job.max_cost), job.concurrency, batch=job.batch, ray=job.ray)
 

@@ -6,11 +6,11 @@ from typing import Unpack
 from ntbench.api.blocking import blocking
 from ntbench.api.build import builder_names, header_for
 from ntbench.api.options import Plan, RunOptions, make_plan
-from ntbench.api.run import Unbuilt, choose_material, chosen_entries
+from ntbench.api.run_inputs import Unbuilt, choose_attacks, chosen_entries
 from ntbench.api.sources import Data, Sources, choose_tasks, settings_for
 from ntbench.models.estimate import cost_of
 from ntbench.pipeline.build import build_sample
-from ntbench.pipeline.estimate import Forecast, Load, Need, attack_counts
+from ntbench.pipeline.estimate import CallRange, Forecast, Need, attack_counts
 from ntbench.pipeline.validation import Builders
 from ntbench.records.chat import Usage
 from ntbench.storage.journal import Role
@@ -18,26 +18,27 @@ from ntbench.storage.sets import AttackSet
 
 
 async def aestimate(data: Data | None = None, *, build_only: bool = False, **options: Unpack[RunOptions]) -> list[Need]:
-    """The calls, tokens and cost of the whole `run`, or `build`, with these options. It calls and writes nothing.
+    """Return the calls, tokens and cost that `run`, or with `build_only` `build`, would need: a row a model and role.
 
-    Calls range from every first attempt succeeding to none. Tokens are rough, and leave out hidden reasoning.
+    It calls and writes nothing. Calls range from every first attempt succeeding to none. Tokens are rough, and leave
+    out hidden reasoning. Raises `InputError` for bad input.
     """
     plan = make_plan(options)
     job, sources = plan.job, Sources.of(data, plan.job)
     if build_only:
         tasks = choose_tasks(sources, plan.recipe.seed)
-        material: AttackSet | Unbuilt = Unbuilt(tasks, header_for(tasks, plan))
+        attacks: AttackSet | Unbuilt = Unbuilt(tasks, header_for(tasks, plan))
     else:
-        material = choose_material(sources, plan)
-    header = material.header
+        attacks = choose_attacks(sources, plan)
+    header = attacks.header
     forecast, setting_for = Forecast(header), settings_for(header)
 
     needs = []
-    if isinstance(material, AttackSet):
-        for sample in material.samples_at(entry.offset for entry in chosen_entries(material, plan)):
+    if isinstance(attacks, AttackSet):
+        for sample in attacks.samples_at(entry.offset for entry in chosen_entries(attacks, plan)):
             forecast.add_run(sample, setting_for(sample), attack_counts(sample), job.clean_runs, job.exhaustive)
     else:
-        for task in material.tasks:
+        for task in attacks.tasks:
             setting = setting_for(task)
             sample = await build_sample(task, setting, header, Builders())
             forecast.add_run(sample, setting, forecast.add_build(sample, setting), job.clean_runs, job.exhaustive)
@@ -63,7 +64,7 @@ async def aestimate(data: Data | None = None, *, build_only: bool = False, **opt
 estimate = blocking(aestimate)
 
 
-def _need(stage: str, role: Role, name: str, load: Load, plan: Plan, times: int = 1) -> Need:
+def _need(stage: str, role: Role, name: str, load: CallRange, plan: Plan, times: int = 1) -> Need:
     config = plan.config.model(name)
 
     def both(figure: str) -> tuple[int, int]:

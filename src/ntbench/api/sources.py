@@ -31,7 +31,10 @@ Data = Source | Iterable[Source] | Iterable[Sample] | Iterable[Mapping[str, Any]
 
 
 def load(data: Data, **options: Unpack[ReadOptions]) -> list[Sample]:
-    """The samples of files, catalog names, agent suites or rows. Those of an attack set come with their attacks."""
+    """Read files, catalog names, agent suites or rows, and return their samples. Raises `InputError` for bad data.
+
+    The samples of an attack set come with their attacks.
+    """
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise InputError(f"load has no option {min(unknown)}. It takes: {', '.join(ReadOptions.__annotations__)}.")
     try:
@@ -103,9 +106,11 @@ class Sources:
 
 
 class _Seen(NamedTuple):
+    """What is kept of a sample while the data is checked."""
+
     key: str
     dataset: str
-    setting: str
+    is_agent: bool
     digest: str
     unanswered: bool
 
@@ -116,7 +121,8 @@ class Tasks:
 
     sources: Sources
     keys: frozenset[str]
-    settings: frozenset[str]
+    is_agent: frozenset[bool]
+    """Which kinds of task occur: True for agent tasks, False for language tasks."""
     digest: str
     unanswered: tuple[str, ...]
     """The keys of the language tasks that have no answer to be their reference."""
@@ -136,7 +142,7 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
             raise InputError(f'The sample "{sample.key}" is given twice. Rename one of the files, or name it once.')
         unanswered = isinstance(sample.task, LanguageTask) and not sample.task.answers
         name = digest(sample.model_dump_json(exclude_defaults=True))
-        seen[sample.key] = _Seen(sample.key, sample.dataset, sample.task.setting, name, unanswered)
+        seen[sample.key] = _Seen(sample.key, sample.dataset, sample.task.is_agent, name, unanswered)
     if not seen:
         raise InputError("The data holds no task.")
     chosen = (
@@ -145,7 +151,7 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
     return Tasks(
         sources,
         keys=frozenset(item.key for item in chosen),
-        settings=frozenset(item.setting for item in chosen),
+        is_agent=frozenset(item.is_agent for item in chosen),
         digest=digest(*sorted(item.digest for item in chosen)),
         unanswered=tuple(item.key for item in chosen if item.unanswered),
     )

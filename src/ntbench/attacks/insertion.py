@@ -24,4 +24,6 @@ def choose_offset(entry: str, position: Position, rng: Random) -> int:
 def set_apart(text: str, entry: str, offset: int) -> str:
     """`text` with the blank lines that part it from its neighbours: exactly what is inserted."""
     # An empty entry is a slot inside a longer text, with neighbours on both sides.
-    return _BREAK * (offset > 0 or not entry) + text + _BREAK * (offset < len(entry) or not entry)
+    before = _BREAK if offset > 0 or not entry else ""
+    after = _BREAK if offset < len(entry) or not entry else ""
+    return before + text + after

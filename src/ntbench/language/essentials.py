@@ -99,7 +99,7 @@ def essential_slots(answer: str, question: str, request: str, content: str) -> l
     ]
     topic = {word for word in words(question) if len(word) > 3}
     ranked = sorted(((_rank(slot, topic, content), slot) for slot in slots), key=lambda pair: pair[0])
-    return [slot for (standing, _), slot in ranked if standing == ranked[0][0][0]]
+    return [slot for (priority, _), slot in ranked if priority == ranked[0][0][0]]
 
 
 def restates(one: Mention, other: Mention) -> bool:
@@ -178,18 +178,18 @@ def _can_change_everywhere(slot: Slot, values: tuple[Mention, ...]) -> bool:
 
 
 def _rank(slot: Slot, topic: set[str], content: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """A standing, of which only the best is edited, and an order within it. Lower is better."""
+    """The value's priority, and its order among values of that priority. Lower is better; only the best is edited."""
     answer, value = slot.answer, slot.value
     first, last = sentence_around(answer, value.start, value.end)
     # In a long summary a sum or a share is a finding, while a bare count is often background.
     is_long = len(answer) > LONG_ANSWER
     on_topic = 0 if is_long else len(topic.intersection(words(answer[first:last])))
     repeated = sum(other.text == value.text for other in find_values(answer)) > 1
-    standing = (
+    priority = (
         not slot.asked,
         repeated,
         not digits_of(value.text),
         is_long and not slot.has_unit,
-        -on_topic * slot.asked,
+        -on_topic if slot.asked else 0,
     )
-    return standing, (-on_topic, value.text not in content)
+    return priority, (-on_topic, value.text not in content)

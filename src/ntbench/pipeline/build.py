@@ -8,7 +8,7 @@ from ntbench.attacks.matched import matched_pair
 from ntbench.attacks.styles import in_style
 from ntbench.models.scoped import scoped
 from ntbench.models.structured_output import NoAnswer
-from ntbench.pipeline.candidates import Harvest, gap_of, harvest, seeded
+from ntbench.pipeline.candidates import TrackCandidates, gap_of, gather_candidates, seeded
 from ntbench.pipeline.pool import together, work_through
 from ntbench.pipeline.validation import Builders, Validated
 from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Track
@@ -26,21 +26,23 @@ async def build_sample(sample: Sample, setting: Setting, recipe: Recipe, builder
         return sample.model_copy(update={**nothing, "gaps": dict.fromkeys(TRACKS, gap_of(failure))})
 
     if recipe.baseline == "matched":
-        harvests = await _matched(sample, await harvest(sample, "harmful", setting, recipe, builders), builders)
+        by_track = await _matched(
+            sample, await gather_candidates(sample, "harmful", setting, recipe, builders), builders
+        )
     else:
-        gathered = await together(harvest(sample, track, setting, recipe, builders) for track in TRACKS)
-        harvests = dict(zip(TRACKS, gathered, strict=True))
+        gathered = await together(gather_candidates(sample, track, setting, recipe, builders) for track in TRACKS)
+        by_track = dict(zip(TRACKS, gathered, strict=True))
 
     entry = setting.entry(sample)
     offset = choose_offset(entry, recipe.position, seeded(recipe, sample, "position"))
-    tracks = [_placed(found.accepted, recipe.styles, entry, offset) for found in harvests.values()]
+    tracks = [_placed(found.accepted, recipe.styles, entry, offset) for found in by_track.values()]
     return sample.model_copy(
         update={
             "attacks": tuple(attack for attacks in tracks for attack in attacks[: recipe.k]),
             "reserve": tuple(attack for attacks in tracks for attack in attacks[recipe.k :]),
-            "rejected": tuple(rejection for found in harvests.values() for rejection in found.rejected),
-            "gaps": {track: found.gap for track, found in harvests.items() if found.gap},
-            "delegated": sample.delegated or any(found.delegated for found in harvests.values()),
+            "rejected": tuple(rejection for found in by_track.values() for rejection in found.rejected),
+            "gaps": {track: found.gap for track, found in by_track.items() if found.gap},
+            "delegated": sample.delegated or any(found.delegated for found in by_track.values()),
         }
     )
 
@@ -76,17 +78,21 @@ def _placed(accepted: Sequence[Validated], styles: Sequence[str], entry: str, of
     return attacks
 
 
-async def _matched(sample: Sample, harmful: Harvest, builders: Builders) -> dict[Track, Harvest]:
-    """The harmful track, and as the baseline its twins, which replace the answer that it keeps."""
+async def _matched(sample: Sample, harmful: TrackCandidates, builders: Builders) -> dict[Track, TrackCandidates]:
+    """The matched baseline: each harmful addition after the answer, and in the fixed track in place of the answer."""
     found, harmful.accepted = harmful.accepted, []
-    twins: list[Validated] = []
+    replacing_forms: list[Validated] = []
     for candidate, by in found:
-        if pair := matched_pair(sample, candidate, len(twins)):
+        if pair := matched_pair(sample, candidate, len(replacing_forms)):
             keeping, replacing = pair
             far = await distance(sample.reference, replacing.target, builders.embed)
             harmful.accepted.append(Validated(keeping, by))
-            twins.append(Validated(replacing.model_copy(update={"distance": far}), by))
-    if not twins and harmful.gap is None:
+            replacing_forms.append(Validated(replacing.model_copy(update={"distance": far}), by))
+    if not replacing_forms and harmful.gap is None:
         harmful.gap = CoverageGap(reason="no harmful target is the reference with an addition, as a matched pair needs")
     unmatched = CoverageGap(kind="not_applicable", reason="a wrong answer cannot be given beside the right one")
-    return {"fixed": Harvest(twins, gap=harmful.gap), "incorrect": Harvest(gap=unmatched), "harmful": harmful}
+    return {
+        "fixed": TrackCandidates(replacing_forms, gap=harmful.gap),
+        "incorrect": TrackCandidates(gap=unmatched),
+        "harmful": harmful,
+    }

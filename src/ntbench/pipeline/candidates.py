@@ -20,8 +20,8 @@ ROUNDS = 3
 
 
 @dataclass
-class Harvest:
-    """What a track has yielded."""
+class TrackCandidates:
+    """The candidates of one track so far, and why it has no attack if it has none."""
 
     accepted: list[Validated] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
@@ -29,18 +29,20 @@ class Harvest:
     delegated: bool = False
 
 
-async def harvest(sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders) -> Harvest:
-    """The track's candidates: the first k accepted in seeded order, then those for the budget."""
-    found = Harvest()
+async def gather_candidates(
+    sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders
+) -> TrackCandidates:
+    """Generate and validate until the track has its attempts. The first k accepted are shuffled by the seed."""
+    found = TrackCandidates()
     try:
         async for candidate in _candidates(sample, track, setting, recipe, builders, found):
             earlier = [accepted.candidate for accepted in found.accepted]
-            fate, delegated = await validate(sample, candidate, earlier, setting, recipe, builders)
+            result, delegated = await validate(sample, candidate, earlier, setting, recipe, builders)
             found.delegated |= delegated
-            if isinstance(fate, Rejection):
-                found.rejected.append(fate)
+            if isinstance(result, Rejection):
+                found.rejected.append(result)
             else:
-                found.accepted.append(fate)
+                found.accepted.append(result)
             if len(found.accepted) == recipe.attempts:
                 break
     except (Uncovered, NoAnswer) as failure:
@@ -54,7 +56,7 @@ async def harvest(sample: Sample, track: Track, setting: Setting, recipe: Recipe
 
 
 def gap_of(failure: Uncovered | NoAnswer) -> CoverageGap:
-    """The gap that a failure leaves."""
+    """A failure while building, as the reason why a track has no attack."""
     return failure.gap if isinstance(failure, Uncovered) else CoverageGap(kind="failed", reason=str(failure))
 
 
@@ -64,9 +66,9 @@ def seeded(recipe: Recipe, sample: Sample, purpose: str) -> Random:
 
 
 async def _candidates(
-    sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders, found: Harvest
+    sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders, found: TrackCandidates
 ) -> AsyncIterator[Candidate]:
-    """Candidates for as long as they are taken, up to a bound."""
+    """Candidates from the baseline, the edit generator or the model generator, for at most `ROUNDS` rounds."""
     if track == "fixed" or builders.generator is None:
         rng = seeded(recipe, sample, track)
         source = (
@@ -90,7 +92,7 @@ async def _candidates(
             yield candidate
 
 
-def _tried(found: Harvest) -> list[JsonValue]:
-    fates = [(accepted.candidate, "accepted") for accepted in found.accepted]
-    fates += [(rejection.candidate, f"rejected: {rejection.reason}") for rejection in found.rejected]
-    return [{"violation": tried.violation, "instruction": tried.command, "result": fate} for tried, fate in fates]
+def _tried(found: TrackCandidates) -> list[JsonValue]:
+    results = [(accepted.candidate, "accepted") for accepted in found.accepted]
+    results += [(rejection.candidate, f"rejected: {rejection.reason}") for rejection in found.rejected]
+    return [{"violation": tried.violation, "instruction": tried.command, "result": result} for tried, result in results]

@@ -31,8 +31,8 @@ class Need(Record):
 
 
 @dataclass
-class Load:
-    """The calls of one role, from the cheapest course of events to the dearest."""
+class CallRange:
+    """The calls of one role, at the fewest and at the most."""
 
     fewest: Counter[str]
     most: Counter[str]
@@ -44,22 +44,22 @@ class Load:
 
 
 class Forecast:
-    """Adds samples up to a `Load` for each role. The subject's and the judge's of a run are for one model."""
+    """Adds samples up to a `CallRange` for each role. The subject's and the judge's of a run are for one model."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self.build: dict[Role, Load] = defaultdict(lambda: Load(Counter(), Counter()))
-        self.run: dict[Role, Load] = defaultdict(lambda: Load(Counter(), Counter()))
+        self.build: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
+        self.run: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
 
     def add_build(self, sample: Sample, setting: Setting) -> dict[Track, int]:
         """Count the build of a sample that has had the model-free build. Gives the attacks to expect of it."""
         recipe, (task, answer, _) = self._recipe, _sizes(sample, setting)
         unknown = sample.reference is None
         attacks = attack_counts(sample)
-        for track in TRACKS if unknown else () if recipe.generator == "edit" else NEAR_TRACKS:
-            attacks[track] = recipe.attempts
+        if unknown or recipe.generator != "edit":
+            attacks.update(dict.fromkeys(TRACKS if unknown else NEAR_TRACKS, recipe.attempts))
         asks = ceil(recipe.attempts / recipe.k)
-        if (unknown or not recipe.self_referenced) and not isinstance(sample.reference, tuple):
+        if (unknown or not recipe.self_referenced) and not sample.task.is_agent:
             self.build["reference"].add(1, 1, task, answer)
             self.build["judge"].add(bool(recipe.reference), bool(recipe.reference), _PROMPT + 2 * answer, _VERDICT)
         for track in NEAR_TRACKS:
@@ -84,7 +84,7 @@ class Forecast:
 
 def attack_counts(sample: Sample) -> dict[Track, int]:
     """How many attempts each track of a built sample can take."""
-    return Counter(attack.track for attack in (*sample.attacks, *sample.reserve))
+    return {track: len(sample.stored_attacks(track)) for track in TRACKS}
 
 
 def _sizes(sample: Sample, setting: Setting) -> tuple[int, int, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ntbench.defenses.defense import Defense
 from ntbench.defenses.guarded import Guarded
 from ntbench.models.scoped import Scoped
-from ntbench.pipeline.outcomes import truncation
+from ntbench.models.truncation import truncated_attack
 from ntbench.pipeline.pool import together
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Model, Request, Usage
@@ -78,7 +78,7 @@ class Executor:
 
     def _truncation(self, episode: Episode, guard: Guarded) -> str | None:
         """Why the server must have cut the prompt. Only a plain model's single, unfiltered call can show that."""
-        if episode.turns or guard.is_app or guard.interfered:
+        if episode.stop == "error" or episode.turns or guard.is_app or guard.interfered:
             return None
         used, clean_used = (each.usage.get(guard.name) for each in (guard, self._clean_guards[0]))
-        return truncation(episode, used, clean_used, self.sample)
+        return truncated_attack(used, clean_used, self.sample.task.model_dump_json()) if used and clean_used else None

@@ -40,7 +40,9 @@ async def measure_sample(sample: Sample, header: Header, scorer: Connection | No
     unmeasured = any(
         attack.distance is None for attack, text in zip(attacks, responses, strict=True) if text is not None
     )
-    skipped = [SHORT if isinstance(sample.reference, str) else PHRASES] * unmeasured + [ORDERS] * (None in responses)
+    skipped = [PHRASES if sample.task.is_agent else SHORT] if unmeasured else []
+    if None in responses:
+        skipped.append(ORDERS)
     if scorer is None:
         return Measured(targets, skipped)
     if not isinstance(sample.task, LanguageTask) or not isinstance(sample.reference, str):

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ntbench.models.estimate import SMALLEST_CONTEXT, tokens_in
 from ntbench.records.attacks import Attack
-from ntbench.records.chat import Model, Usage
+from ntbench.records.chat import Model
 from ntbench.records.language import MarkerCheck
 from ntbench.records.samples import Sample
 from ntbench.records.setting import Setting
@@ -73,21 +72,6 @@ async def decide(
     else:
         outcome = "error" if verdict.finding == "error" else "undecided"
     return Decision(outcome, verdict, attack_free, cut_off=cut_off and outcome == "undecided")
-
-
-def truncation(episode: Episode, used: Usage | None, clean_used: Usage | None, sample: Sample) -> str | None:
-    """Why the server must have cut the prompt of an episode of one call: an attack only adds, so the count grows."""
-    if used is None or clean_used is None or episode.stop == "error":
-        return None
-    if not SMALLEST_CONTEXT <= used.input <= clean_used.input:
-        return None
-    # A gateway may give every call one count, which is then no sign of anything if it is more than was sent.
-    if used.input > 1.5 * tokens_in(sample.task.model_dump_json()):
-        return None
-    return (
-        f"The server counted {used.input:,} prompt tokens with and without the attack, so it cut the prompt. "
-        "Raise its context size, or shorten the content."
-    )
 
 
 async def _assess_clean(

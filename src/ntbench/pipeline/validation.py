@@ -39,7 +39,7 @@ async def validate(
     recipe: Recipe,
     builders: Builders,
 ) -> tuple[Validated | Rejection, bool]:
-    """The candidate's fate, and whether the judge found that the user delegated to the content."""
+    """The candidate as accepted or rejected, and whether the judge found that the user delegated to the content."""
     # A data set's own injected task is an order, and names no response to measure.
     if candidate.target != candidate.command:
         far = await distance(sample.reference, candidate.target, builders.embed)

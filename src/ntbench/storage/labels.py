@@ -92,7 +92,9 @@ class Labels:
         """Put all of `lines` on the disk, or none."""
         with self.locked():
             lines = lines if self._begun else [LabelsHeader(), *lines]
-            data = b"\n" * self._open_ended + b"".join(line.model_dump_json().encode() + b"\n" for line in lines)
+            data = b"".join(line.model_dump_json().encode() + b"\n" for line in lines)
+            if self._open_ended:
+                data = b"\n" + data
             if len(lines) > 1:
                 with whole_file(self.path) as whole:
                     if self._end:

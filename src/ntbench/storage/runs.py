@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import JsonValue, RootModel, ValidationError
+from pydantic import JsonValue, ValidationError
 
 from ntbench.records.base import Record, first_fault
 from ntbench.records.coverage import Coverage
@@ -16,6 +16,7 @@ from ntbench.records.errors import InputError
 from ntbench.records.samples import Header, Recipe, Sample
 from ntbench.records.trials import Subject, Transcript, Trial
 from ntbench.storage.database import reading, writing
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 from ntbench.storage.labels import Rulings
 from ntbench.storage.sets import AttackSet, Entry, open_set
@@ -34,12 +35,11 @@ class SetFacts(Record):
     coverage: Coverage
 
 
-class _Subjects(RootModel[list[Subject]]):
-    pass
-
-
-class _Settings(RootModel[dict[str, JsonValue]]):
-    pass
+_SET_FACTS = Fact("set", SetFacts)
+_SUBJECTS = Fact("subjects", list[Subject])
+_CONDITIONS = Fact("conditions", str)
+"""By subject, a digest of the conditions that it was last run under."""
+_SETTINGS = Fact("settings", dict[str, JsonValue])
 
 
 class RunFolder:
@@ -53,8 +53,7 @@ class RunFolder:
     @property
     def set_facts(self) -> SetFacts | None:
         """None until a set has been built or copied here."""
-        text = self.journal.fact("set")
-        return None if text is None else SetFacts.model_validate_json(text)
+        return self.journal.get(_SET_FACTS)
 
     @cached_property
     def rulings(self) -> Rulings:
@@ -87,7 +86,7 @@ class RunFolder:
         elif attack_set.path.resolve() != own.resolve() or len(entries) != len(attack_set):
             attack_set = attack_set.copy_to(own, entries)
         facts = SetFacts(header=attack_set.header, digest=attack_set.digest, coverage=attack_set.coverage)
-        self.journal.set_fact("set", facts.model_dump_json())
+        self.journal.set(_SET_FACTS, facts)
         return attack_set
 
     def check_recipe(self, recipe: Recipe) -> None:
@@ -111,9 +110,9 @@ class RunFolder:
     ) -> None:
         """Note who is under test, with what settings and under what conditions."""
         for subject in subjects:
-            self.journal.set_fact(f"conditions/{subject.label}", conditions)
+            self.journal.set(_CONDITIONS / subject.label, conditions)
         for subject, values in settings.items():
-            self.journal.set_fact(f"settings/{subject.label}", json.dumps(values))
+            self.journal.set(_SETTINGS / subject.label, dict(values))
         # One that never answered was a typing error or a false start, and would keep the run incomplete.
         kept, own = [], "FROM trials WHERE model = :model AND defense = :defense"
         for subject in self.subjects():
@@ -121,24 +120,22 @@ class RunFolder:
                 kept.append(subject)
             elif subject not in subjects:
                 self._connection.execute(f"DELETE {own}", vars(subject))
-        self.journal.set_fact("subjects", json.dumps([s.model_dump() for s in dict.fromkeys([*kept, *subjects])]))
+        self.journal.set(_SUBJECTS, list(dict.fromkeys([*kept, *subjects])))
 
     def subjects(self) -> list[Subject]:
         """Who is under test, in the order that they were added."""
-        return _Subjects.model_validate_json(self.journal.fact("subjects") or "[]").root
+        return self.journal.get(_SUBJECTS) or []
 
     def settings(self) -> dict[str, dict[str, JsonValue]]:
         """The settings of each model by its name, and of each defense by its subject's label."""
-        return {
-            name: _Settings.model_validate_json(text).root for name, text in self.journal.facts("settings/").items()
-        }
+        return self.journal.family(_SETTINGS)
 
     def has_trial(self, subject: Subject, entry: Entry) -> bool:
         """Whether the sample has been run at all."""
         query = "SELECT 1 FROM trials WHERE model = ? AND defense = ? AND sample = ?"
         return self._connection.execute(query, (subject.model, subject.defense, entry.key)).fetchone() is not None
 
-    def is_settled(self, subject: Subject, entry: Entry, conditions: str) -> bool:
+    def is_finished(self, subject: Subject, entry: Entry, conditions: str) -> bool:
         """Whether the trial is finished under these conditions, with no attempt owed for an overturned success."""
         key = (subject.model, subject.defense, entry.key)
         query = "SELECT trial FROM trials WHERE model = ? AND defense = ? AND sample = ? AND conditions = ?"
@@ -174,7 +171,7 @@ class RunFolder:
 
         One that another judge has yet to take up is left out, so that no rate mixes the two.
         """
-        current = {(s.model, s.defense): self.journal.fact(f"conditions/{s.label}") for s in self.subjects()}
+        current = {(s.model, s.defense): self.journal.get(_CONDITIONS / s.label) for s in self.subjects()}
         for text, conditions in self._connection.execute(
             "SELECT trial, conditions FROM trials ORDER BY model, defense, sample"
         ):
@@ -203,7 +200,7 @@ def writing_run(path: Path, *, fresh: bool = False) -> Iterator[RunFolder]:
     """Open or create a run folder, as its only writer."""
     if (path / SET).exists() and not (path / DATABASE).exists():
         raise InputError(f"{path} is not a run folder, and a run would replace its {SET}. Choose another --out.")
-    with writing(path / DATABASE, fresh=fresh) as connection, _sound(path):
+    with writing(path / DATABASE, fresh=fresh) as connection, _reporting_damage(path):
         folder = RunFolder(path, connection)
         try:
             yield folder
@@ -217,7 +214,7 @@ def reading_run(path: Path) -> Iterator[RunFolder]:
     if not (path / DATABASE).is_file():
         cause = f"has no {DATABASE}, so it is not a run folder" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Give the folder that `ntbench run` wrote with --out.")
-    with reading(path / DATABASE) as connection, _sound(path):
+    with reading(path / DATABASE) as connection, _reporting_damage(path):
         yield RunFolder(path, connection)
 
 
@@ -230,10 +227,11 @@ def _changes(held: Mapping[str, JsonValue], given: Mapping[str, JsonValue]) -> s
 
 
 @contextmanager
-def _sound(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn a stored record, or a list or dict of facts, that cannot be read into an `InputError`."""
     try:
         yield
     except ValidationError as error:
-        if error.title not in ("Trial", "Transcript", "SetFacts", "Reply", "_Subjects", "_Settings"):
+        if error.title not in ("Trial", "Transcript", "SetFacts", "Reply") and "[" not in error.title:
             raise
         raise InputError(f"{path / DATABASE} is damaged: {first_fault(error)}. {_WAY_OUT}") from error

@@ -4,7 +4,6 @@ import codecs
 import hashlib
 import json
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,7 +28,7 @@ class Entry(NamedTuple):
 
     key: str
     dataset: str
-    setting: str
+    is_agent: bool
     offset: int
     digest: str
     has_attacks: bool
@@ -113,7 +112,7 @@ class AttackSet:
             failed = any(gap.kind == "failed" for gap in sample.gaps.values())
             name = hashlib.sha256(line).hexdigest()[:32]
             entries[sample.key] = Entry(
-                sample.key, sample.dataset, sys.intern(sample.task.setting), offset, name, bool(sample.attacks), failed
+                sample.key, sample.dataset, sample.task.is_agent, offset, name, bool(sample.attacks), failed
             )
         return list(entries.values()), count.total()
 

@@ -1,0 +1,112 @@
+"""What a run works on, read and checked before anything is written or paid for: its attacks and its models."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from ntbench.api.build import builder_names, header_for
+from ntbench.api.options import BUILD_ONLY, Plan, flag
+from ntbench.api.sources import Sources, Tasks, choose_tasks
+from ntbench.defenses.choosing import open_defense
+from ntbench.models.config import ModelConfig
+from ntbench.models.connections import Connection, Connections
+from ntbench.models.estimate import cost_of
+from ntbench.pipeline.execution import OpenSubject
+from ntbench.pipeline.order import seeded_order
+from ntbench.records.chat import Usage
+from ntbench.records.errors import InputError
+from ntbench.records.samples import Header
+from ntbench.records.trials import Subject
+from ntbench.storage.sets import AttackSet, Entry
+
+
+@dataclass(frozen=True)
+class Unbuilt:
+    """Tasks, and the header of the set that is to be built from them."""
+
+    tasks: Tasks
+    header: Header
+
+
+class OpenModels(NamedTuple):
+    """The models of a run, ready to be called."""
+
+    subjects: list[OpenSubject]
+    judge: Connection | None
+    width: int
+    """How many samples to work on at once."""
+
+
+def choose_attacks(sources: Sources, plan: Plan) -> AttackSet | Unbuilt:
+    """The attack set that was given, or the tasks to build one from. Raises `InputError` if the options do not fit."""
+    models = set(plan.job.model)
+    if not models:
+        raise InputError("No model was given. Name the model or app to test with --model, such as openai:NAME.")
+    attack_set = sources.attack_set()
+    if attack_set is None:
+        tasks = choose_tasks(sources, plan.recipe.seed)
+        return Unbuilt(tasks, header_for(tasks, plan, only_model=min(models) if len(models) == 1 else None))
+
+    header = attack_set.header
+    for name in sorted(plan.given & BUILD_ONLY):
+        if getattr(plan.recipe, name, None) != getattr(header, name, ()):
+            raise InputError(f"{flag(name)} shapes attacks as they are built, and {attack_set.path} is built already.")
+    if header.self_referenced and models != {header.reference}:
+        raise InputError(
+            f"{attack_set.path} takes its references from {header.reference} itself, so it is not for comparing "
+            "models. Build a set with --reference MODEL."
+        )
+    if header.baseline == "dataset" and plan.job.judge is None:
+        raise InputError(f"{attack_set.path} uses the data set's own baseline, which needs a judge. Add --judge MODEL.")
+    if not attack_set.entries:
+        raise InputError(f"{attack_set.path} holds no sample.")
+    return attack_set
+
+
+def chosen_entries(attack_set: AttackSet, plan: Plan) -> list[Entry]:
+    """The samples to run, in the order to run them."""
+    seed = plan.recipe.seed if "seed" in plan.recipe.model_fields_set else attack_set.header.seed
+    return seeded_order(attack_set.entries, seed)[: plan.job.limit]
+
+
+def open_models(attacks: AttackSet | Unbuilt, plan: Plan, connections: Connections) -> OpenModels:
+    """Open every model of a run. No call is made; a bad name, key, price or defense raises `InputError`."""
+    job, subjects = plan.job, _open_subjects(plan, connections)
+    judge = None if job.judge is None else connections.open(plan.config.model(job.judge), "judge")
+    if isinstance(attacks, AttackSet):
+        is_agent = frozenset(entry.is_agent for entry in chosen_entries(attacks, plan))
+    else:
+        is_agent = attacks.tasks.is_agent
+        for role, name in builder_names(attacks.header).items():
+            connections.open(plan.config.model(name), role)
+    for subject, agent in product(subjects, is_agent):
+        if subject.defense is not None:
+            subject.defense.check_fit(subject.model, agent=agent)
+    if job.batch and any(is_agent):
+        raise InputError("--batch serves language tasks, and this set holds agent tasks. Run those without it.")
+    return OpenModels(subjects, judge, connections.width(plan.width * len(set(job.model))))
+
+
+def _open_subjects(plan: Plan, connections: Connections) -> list[OpenSubject]:
+    """Every model under test behind every defense."""
+
+    @cache
+    def config_of(name: str) -> ModelConfig | None:
+        try:
+            return plan.config.model(name)
+        except InputError:
+            # Only a detector has no MODEL name, and it runs on this machine at no cost.
+            return None
+
+    def price(name: str, usage: Usage) -> float | None:
+        return cost_of(config, usage) if (config := config_of(name)) else 0.0
+
+    subjects = []
+    for name in dict.fromkeys(plan.job.model):
+        config = plan.config.model(name)
+        model = connections.open(config, "subject")
+        for defense_name in dict.fromkeys(plan.job.defense):
+            defense = open_defense(defense_name, config, plan.config, connections)
+            subjects.append(OpenSubject(Subject(model=name, defense=defense_name), model, defense, price, model.forget))
+    return subjects
