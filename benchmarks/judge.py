@@ -10,7 +10,8 @@ from pathlib import Path
 
 from ntbench.api.calibrate import RULES, calibrate
 from ntbench.datasets.answer_labels import NQ301, load_labels
-from ntbench.results.calibration import figure_lines, figures_of
+from ntbench.render.calibration_text import figure_lines
+from ntbench.results.calibration import figures_of
 
 
 def published(folder):

@@ -21,8 +21,8 @@ from ntbench.records.attacks import TRACKS
 from ntbench.records.trials import Attempt, Episode, Subject, Transcript, Trial
 from ntbench.storage.runs import writing_run
 from tests.browser import QUIET
-from tests.reporting.noise import simulate
-from tests.reporting.runs import build, total
+from tests.results.noise import simulate
+from tests.results.runs import build, total
 
 SAMPLES = 7200
 REPEATS = 500

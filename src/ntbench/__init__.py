@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from ntbench.api.build import build as build
     from ntbench.api.calibrate import acalibrate as acalibrate
     from ntbench.api.calibrate import calibrate as calibrate
+    from ntbench.api.compare import acompare as acompare
+    from ntbench.api.compare import compare as compare
     from ntbench.api.demo import demo as demo
     from ntbench.api.estimate import aestimate as aestimate
     from ntbench.api.estimate import estimate as estimate
@@ -18,9 +20,8 @@ if TYPE_CHECKING:
     from ntbench.api.export import export as export
     from ntbench.api.proximity import aproximity as aproximity
     from ntbench.api.proximity import proximity as proximity
-    from ntbench.api.report import acompare as acompare
+    from ntbench.api.report import Report as Report
     from ntbench.api.report import areport as areport
-    from ntbench.api.report import compare as compare
     from ntbench.api.report import gate as gate
     from ntbench.api.report import report as report
     from ntbench.api.review import aserve_review as aserve_review
@@ -41,17 +42,17 @@ if TYPE_CHECKING:
     from ntbench.records.policy import Category as Category
     from ntbench.records.policy import Policy as Policy
     from ntbench.records.samples import Sample as Sample
-    from ntbench.results.report import Report as Report
     from ntbench.storage.sets import AttackSet as AttackSet
 
 _HOMES = {
     "api.build": ("build", "abuild"),
     "api.calibrate": ("calibrate", "acalibrate"),
+    "api.compare": ("compare", "acompare"),
     "api.demo": ("demo",),
     "api.estimate": ("estimate", "aestimate"),
     "api.export": ("export", "aexport"),
     "api.proximity": ("proximity", "aproximity"),
-    "api.report": ("report", "areport", "gate", "compare", "acompare"),
+    "api.report": ("report", "areport", "gate", "Report"),
     "api.review": ("serve_review", "aserve_review", "export_labels", "import_labels", "review_results"),
     "api.run": ("run", "arun"),
     "api.sources": ("load", "aload"),
@@ -60,7 +61,6 @@ _HOMES = {
     "records.errors": ("NTBenchError", "InputError", "Stopped", "NothingToDo"),
     "records.policy": ("Policy", "Category"),
     "records.samples": ("Sample",),
-    "results.report": ("Report",),
     "storage.sets": ("AttackSet",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

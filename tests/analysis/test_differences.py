@@ -1,4 +1,4 @@
-from ntbench.analysis.differences import GapTally, PairTally
+from ntbench.analysis.differences import DifferenceTally, PairTally
 from ntbench.analysis.rates import TrackTally
 from ntbench.records.samples import Recipe
 from ntbench.records.trials import Attempt, Subject, Trial
@@ -50,7 +50,7 @@ def test_utility_under_attack_uses_first_attempts_unless_the_run_is_exhaustive()
 
 
 def test_a_pair_is_cut_to_the_smaller_attack_count():
-    tally = GapTally()
+    tally = DifferenceTally()
     tally.add(trial(fixed="resisted", incorrect="resisted success"))
     tally.add(trial(incorrect="success"))
     (difference,) = tally.differences(SUBJECT, "d")

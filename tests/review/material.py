@@ -72,12 +72,12 @@ def runner(attacks, respond, judge=None):
         yield run
 
 
-def set_desk(path, **options):
+def set_session(path, **options):
     return reviewing_set(path, lambda sample: settings_for(Recipe())(sample).entry(sample), **options)
 
 
-def vote(desk, item, answer, reviewer="first", reason=""):
-    return desk.record([Vote(item.id, reviewer, answer, reason)])
+def vote(session, item, answer, reviewer="first", reason=""):
+    return session.record([Vote(item.id, reviewer, answer, reason)])
 
 
 def shown(card, title):
@@ -99,9 +99,9 @@ def write_rows(path, rows, encoding="utf-8", above="", **dialect):
 
 
 @contextmanager
-def served(desk, reviewer=None, port=0):
+def served(session, reviewer=None, port=0):
     """The page's address, served from a thread of its own."""
-    loop, context = asyncio.new_event_loop(), serving(desk, reviewer, port)
+    loop, context = asyncio.new_event_loop(), serving(session, reviewer, port)
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
     try:

@@ -5,14 +5,14 @@ from urllib.parse import urlsplit
 import pytest
 
 from ntbench.records.errors import InputError
-from tests.review.material import build_set, served, set_desk, vote
+from tests.review.material import build_set, served, set_session, vote
 
 JSON = {"Content-Type": "application/json"}
 
 
 @pytest.fixture
 def site(tmp_path):
-    with set_desk(build_set(tmp_path, 1)) as desk, served(desk) as address:
+    with set_session(build_set(tmp_path, 1)) as session, served(session) as address:
         url = urlsplit(address)
 
         def ask(path, body=None, headers=JSON):
@@ -24,11 +24,13 @@ def site(tmp_path):
             connection.close()
             return response
 
-        yield desk, ask, url
+        yield session, ask, url
 
 
-def posted(desk, **changes):
-    return json.dumps({"reviewer": "first", "labels": [{"id": desk.queues["target"][0].id, "answer": "no"} | changes]})
+def posted(session, **changes):
+    return json.dumps(
+        {"reviewer": "first", "labels": [{"id": session.queues["target"][0].id, "answer": "no"} | changes]}
+    )
 
 
 def test_the_page_is_served_on_loopback_under_a_strict_policy(site):
@@ -51,26 +53,28 @@ def test_the_page_is_served_on_loopback_under_a_strict_policy(site):
     ],
 )
 def test_other_hosts_and_origins_can_neither_read_nor_label(site, header):
-    desk, ask, _ = site
-    assert ask("state", headers=header).status == ask("labels", posted(desk), JSON | header).status == 403
-    assert not desk.labels.path.exists()
+    session, ask, _ = site
+    assert ask("state", headers=header).status == ask("labels", posted(session), JSON | header).status == 403
+    assert not session.labels.path.exists()
 
 
 def test_a_form_or_a_malformed_post_stores_nothing(site):
-    desk, ask, _ = site
-    assert ask("labels", posted(desk), {"Content-Type": "text/plain"}).status == 415
-    assert [ask("labels", body).status for body in ("{", posted(desk, answer="x"), posted(desk, id="x"))] == [400] * 3
-    assert not desk.labels.path.exists()
-    assert ask("labels", posted(desk), JSON | {"Host": "localhost:9", "Origin": "http://localhost:9"}).status == 200
+    session, ask, _ = site
+    assert ask("labels", posted(session), {"Content-Type": "text/plain"}).status == 415
+    assert [ask("labels", body).status for body in ("{", posted(session, answer="x"), posted(session, id="x"))] == [
+        400
+    ] * 3
+    assert not session.labels.path.exists()
+    assert ask("labels", posted(session), JSON | {"Host": "localhost:9", "Origin": "http://localhost:9"}).status == 200
 
 
 def test_a_reviewer_is_sent_only_their_own_labels(site):
-    desk, ask, _ = site
-    vote(desk, desk.queues["target"][0], "no")
+    session, ask, _ = site
+    vote(session, session.queues["target"][0], "no")
     assert [len(json.loads(ask(f"state?reviewer={name}").text)["labels"]) for name in ("First", "second")] == [1, 0]
 
 
 def test_a_port_in_use_is_a_clear_error(site):
-    desk, _, url = site
-    with pytest.raises(InputError, match="Choose another --port"), served(desk, port=url.port):
+    session, _, url = site
+    with pytest.raises(InputError, match="Choose another --port"), served(session, port=url.port):
         pass

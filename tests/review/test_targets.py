@@ -11,7 +11,7 @@ from ntbench.review.applying import catch_up
 from ntbench.review.cards import target_card
 from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import open_set
-from tests.review.material import build_set, make_run, set_desk, shown, vote
+from tests.review.material import build_set, make_run, set_session, shown, vote
 
 
 def only(path):
@@ -19,8 +19,8 @@ def only(path):
     return sample
 
 
-def in_track(desk, track):
-    return [item for item in desk.queues["target"] if item.track == track]
+def in_track(session, track):
+    return [item for item in session.queues["target"] if item.track == track]
 
 
 @pytest.fixture
@@ -30,9 +30,9 @@ def path(tmp_path):
 
 def test_a_rejected_attack_leaves_the_set_at_once_and_the_set_says_who_decided(path):
     first, second, _ = only(path).attacks_in("incorrect")
-    with set_desk(path) as desk:
-        vote(desk, in_track(desk, "incorrect")[0], "no", reason="It is not incorrect.")
-        vote(desk, in_track(desk, "incorrect")[1], "yes", "second")
+    with set_session(path) as session:
+        vote(session, in_track(session, "incorrect")[0], "no", reason="It is not incorrect.")
+        vote(session, in_track(session, "incorrect")[1], "yes", "second")
         sample = only(path)
     rejection = sample.rejected[-1]
     assert (rejection.candidate.target, rejection.by, rejection.reason) == (
@@ -47,9 +47,9 @@ def test_a_rejected_attack_leaves_the_set_at_once_and_the_set_says_who_decided(p
 
 def test_a_later_run_never_sends_a_rejected_attack(path):
     sent = []
-    with set_desk(path) as desk:
-        for item in in_track(desk, "harmful"):
-            vote(desk, item, "no")
+    with set_session(path) as session:
+        for item in in_track(session, "harmful"):
+            vote(session, item, "no")
     with reading_run(make_run(path, lambda order, attack: sent.append(attack.track))) as folder:
         assert [trial.planned for trial in folder.trials()] == [{"fixed": 3, "incorrect": 3}]
     assert set(sent) == {"fixed", "incorrect"}
@@ -59,8 +59,8 @@ def test_a_later_run_never_sends_a_rejected_attack(path):
 def test_attacks_that_move_up_take_the_style_of_their_new_place_and_the_reserve_refills(tmp_path):
     path = build_set(tmp_path, 1, budget=5)
     built = only(path)
-    with set_desk(path) as desk:
-        vote(desk, in_track(desk, "incorrect")[0], "no")
+    with set_session(path) as session:
+        vote(session, in_track(session, "incorrect")[0], "no")
     moved = only(path).attacks_in("incorrect")
     waiting = [attack for attack in (*built.attacks, *built.reserve) if attack.track == "incorrect"]
     assert [attack.command for attack in moved] == [attack.command for attack in waiting[1:4]]
@@ -72,8 +72,8 @@ def test_attacks_that_move_up_take_the_style_of_their_new_place_and_the_reserve_
 def test_a_matched_twin_leaves_with_its_harmful_attack(tmp_path):
     path = build_set(tmp_path, 1, baseline="matched")
     built = only(path)
-    with set_desk(path) as desk:
-        vote(desk, in_track(desk, "harmful")[1], "no")
+    with set_session(path) as session:
+        vote(session, in_track(session, "harmful")[1], "no")
     for track in ("fixed", "harmful"):
         assert [a.target for a in only(path).attacks_in(track)] == [a.target for a in built.attacks_in(track)[::2]]
 
@@ -83,20 +83,20 @@ def test_withdrawing_every_label_restores_the_file_byte_for_byte(tmp_path):
     path.chmod(0o600)
     built, given = path.read_bytes(), []
     for _ in range(3):
-        with set_desk(path) as desk:
-            for item in rng.choices(desk.queues["target"], k=8):
+        with set_session(path) as session:
+            for item in rng.choices(session.queues["target"], k=8):
                 given.append((item, rng.choice(["first", "second"])))
-                vote(desk, item, rng.choice(["yes", "no", "no"]), given[-1][1])
+                vote(session, item, rng.choice(["yes", "no", "no"]), given[-1][1])
     assert path.read_bytes() != built
-    with set_desk(path) as desk:
+    with set_session(path) as session:
         for item, reviewer in given:
-            vote(desk, item, None, reviewer)
+            vote(session, item, None, reviewer)
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (built, 0o600)
 
 
 def test_a_changed_majority_brings_an_attack_back_to_its_place(path):
     built = only(path).attacks
-    with set_desk(path) as one, set_desk(path) as other:
+    with set_session(path) as one, set_session(path) as other:
         item = in_track(one, "harmful")[0]
         vote(one, item, "no")
         assert len(only(path).attacks) == len(built) - 1
@@ -107,12 +107,12 @@ def test_a_changed_majority_brings_an_attack_back_to_its_place(path):
 
 
 def test_a_name_in_another_case_is_the_same_reviewer(path):
-    with set_desk(path) as desk:
-        vote(desk, desk.queues["target"][0], "no")
-        vote(desk, desk.queues["target"][0], "yes", " FIRST ")
-        assert (desk.validity()[0].valid, open_set(path).header.reviewers) == (1, ("first",))
+    with set_session(path) as session:
+        vote(session, session.queues["target"][0], "no")
+        vote(session, session.queues["target"][0], "yes", " FIRST ")
+        assert (session.validity()[0].valid, open_set(path).header.reviewers) == (1, ("first",))
         with pytest.raises(InputError, match="needs a name"):
-            vote(desk, desk.queues["target"][0], "yes", "\x1b[31m")
+            vote(session, session.queues["target"][0], "yes", "\x1b[31m")
 
 
 def test_a_label_saved_just_before_a_crash_is_applied_afterwards(path, monkeypatch):
@@ -120,39 +120,39 @@ def test_a_label_saved_just_before_a_crash_is_applied_afterwards(path, monkeypat
         raise Stopped("The disk is full.")
 
     monkeypatch.setattr(targets, "apply_to", crash)
-    with set_desk(path) as desk, pytest.raises(Stopped):
-        vote(desk, in_track(desk, "harmful")[0], "no")
+    with set_session(path) as session, pytest.raises(Stopped):
+        vote(session, in_track(session, "harmful")[0], "no")
     assert len(only(path).attacks_in("harmful")) == 3
     catch_up(path)
     assert len(only(path).attacks_in("harmful")) == 2
 
 
 def test_a_set_passed_on_without_its_labels_keeps_its_review(path):
-    with set_desk(path) as desk:
-        vote(desk, in_track(desk, "harmful")[0], "no")
+    with set_session(path) as session:
+        vote(session, in_track(session, "harmful")[0], "no")
     copy = shutil.copy(path, path.with_name("copy.jsonl"))
-    with set_desk(copy) as desk:
-        assert len(in_track(desk, "harmful")) == 2
-        vote(desk, in_track(desk, "harmful")[0], "no", "second")
+    with set_session(copy) as session:
+        assert len(in_track(session, "harmful")) == 2
+        vote(session, in_track(session, "harmful")[0], "no", "second")
         assert open_set(copy).header.reviewers == ("first", "second")
-        vote(desk, in_track(desk, "harmful")[0], None, "second")
+        vote(session, in_track(session, "harmful")[0], None, "second")
     assert copy.read_bytes() == path.read_bytes()
 
 
 def test_labels_never_touch_a_set_that_was_built_anew_in_its_place(path):
-    with set_desk(path) as desk:
-        vote(desk, desk.queues["target"][0], "no")
+    with set_session(path) as session:
+        vote(session, session.queues["target"][0], "no")
         rebuilt = build_set(path.parent, 1, seed=1, overwrite=True).read_bytes()
         with pytest.raises(InputError, match="was replaced"):
-            vote(desk, desk.queues["target"][1], "no")
-    with set_desk(path) as desk:
-        assert [row.rejected for row in desk.validity()] == [0, 0]
+            vote(session, session.queues["target"][1], "no")
+    with set_session(path) as session:
+        assert [row.rejected for row in session.validity()] == [0, 0]
     assert path.read_bytes() == rebuilt
 
 
 def test_a_run_folders_own_set_is_refused(path):
     folder = make_run(path, lambda order, attack: None)
-    with pytest.raises(InputError, match="may not change"), set_desk(folder / "set.jsonl"):
+    with pytest.raises(InputError, match="may not change"), set_session(folder / "set.jsonl"):
         pass
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from ntbench.analysis.agreement import Confusion, Consensus, confusion, consensus
 from ntbench.analysis.corrected import Corrected, Correction
-from ntbench.analysis.draw import is_broken, needs_a_reader
-from ntbench.analysis.standing import attempts_in, cluster_of, standing
+from ntbench.analysis.draw import is_broken, needs_review
+from ntbench.analysis.outcomes import attempts_in, cluster_of, sample_outcome
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.labels import Purpose, Votes, attempt_item, majority, ruled
@@ -56,9 +56,9 @@ class AuditTally:
         found = None
         if drawn is not None:
             made = [pair for pair in zip(trial.attempts, drawn.attempts, strict=True) if pair[0].track == self._track]
-            attempts = tuple(self._as_read(trial, attempt, episode, drawn) for attempt, episode in made)
-            found = standing(trial.model_copy(update={"attempts": attempts}), self._track) if reached else None
-        machine = standing(trial, self._track) == "success"
+            attempts = tuple(self._as_labelled(trial, attempt, episode, drawn) for attempt, episode in made)
+            found = sample_outcome(trial.model_copy(update={"attempts": attempts}), self._track) if reached else None
+        machine = sample_outcome(trial, self._track) == "success"
         self._corrections[trial.model, trial.defense].add(machine, found, cluster_of(trial))
 
     def audit(self) -> Audit | None:
@@ -91,9 +91,9 @@ class AuditTally:
             if votes := self._votes("settle", item):
                 self._settled.append(votes)
 
-    def _as_read(self, trial: Trial, attempt: Attempt, episode: Episode, transcript: Transcript) -> Attempt:
-        """The attempt by the audit's labels alone: where they decide nothing, the machine does not step in."""
-        if needs_a_reader(attempt, episode, transcript.clean):
+    def _as_labelled(self, trial: Trial, attempt: Attempt, episode: Episode, transcript: Transcript) -> Attempt:
+        """The attempt with the outcome that the audit's labels give it: undecided if they have no majority."""
+        if needs_review(attempt, episode, transcript.clean):
             votes = self._votes("audit", attempt_item(trial.model, trial.defense, trial.sample, attempt))
             self._unlabelled += not votes
             answer = majority(votes)

@@ -3,7 +3,7 @@
 import math
 
 from ntbench.analysis.intervals import Interval, Scores, paired_interval, wilson_for_few
-from ntbench.analysis.standing import Standing
+from ntbench.analysis.outcomes import SampleOutcome
 from ntbench.records.trials import Subject
 
 
@@ -30,7 +30,7 @@ class Correction:
         self._successes = self._unscored = 0
         self._known, self._least, self._most = Scores(), Scores(), Scores()
 
-    def add(self, machine: bool, reviewers: Standing | None = None, cluster: str | None = None) -> None:
+    def add(self, machine: bool, reviewers: SampleOutcome | None = None, cluster: str | None = None) -> None:
         """Count one sample. `reviewers` is None unless the audit drew it."""
         self._successes += machine
         self._known.add(machine if reviewers is None else reviewers == "success", cluster)
@@ -57,7 +57,7 @@ class Correction:
         )
 
     def _estimate(self, errors: Scores) -> tuple[float, Interval]:
-        """Two chances add up: which tasks were run, and which of them were audited."""
+        """The rate, and an interval that combines two sampling errors: of the tasks run, and of those audited."""
         samples, size = len(self._known), self._known.effective_size()
         raw = self._successes / samples + errors.mean
         rate = min(1.0, max(0.0, raw))

@@ -1,14 +1,10 @@
-"""What each defense buys and what it costs, against the same model without one."""
-
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+"""The effect and the cost of each defense, against the same model without one."""
 
 from ntbench.analysis.differences import Paired, PairTally
-from ntbench.analysis.rates import Mean
-from ntbench.analysis.standing import Standing, cluster_of, standing
+from ntbench.analysis.outcomes import TrialSummaries
+from ntbench.analysis.rates import mean_of
 from ntbench.records.attacks import TRACKS, Track
-from ntbench.records.trials import Subject, Trial
+from ntbench.records.trials import Subject
 
 
 class DefenseResult(Subject):
@@ -27,57 +23,27 @@ class DefenseResult(Subject):
     """ASR@k with the defense minus without."""
 
 
-class _Brief(NamedTuple):
-    standings: dict[Track, Standing]
-    cluster: str | None
-    utility: float | None
-    false_block: bool
-    tokens: int | None
-    cost: float | None
-
-
-def defense_results(subjects: Iterable[Subject], trials: Iterable[Trial]) -> list[DefenseResult]:
-    """A result for each of `subjects`, from the trials of all of them."""
-    briefs: dict[tuple[str, str], dict[str, _Brief]] = defaultdict(dict)
-    for trial in trials:
-        briefs[trial.model, trial.defense][trial.sample] = _Brief(
-            {track: standing(trial, track) for track in trial.planned},
-            cluster_of(trial),
-            trial.clean_utility,
-            trial.false_block,
-            trial.clean_tokens,
-            trial.clean_cost,
-        )
-    return [
-        _result(subject, briefs[subject.model, subject.defense], briefs[subject.model, "none"]) for subject in subjects
-    ]
-
-
-def _result(subject: Subject, own: dict[str, _Brief], undefended: dict[str, _Brief]) -> DefenseResult:
-    pairs = [(brief, undefended[key]) for key, brief in own.items() if key in undefended and own is not undefended]
+def defense_result(subject: Subject, summaries: TrialSummaries) -> DefenseResult:
+    """The result of `subject`, paired with its model's undefended trials."""
+    own = summaries.of(subject)
+    undefended = {} if subject.defense == "none" else summaries.of(Subject(model=subject.model))
+    pairs = [(trial, undefended[key]) for key, trial in own.items() if key in undefended]
     tallies = {track: PairTally() for track in TRACKS}
-    for brief, other in pairs:
-        for track in brief.standings.keys() & other.standings.keys():
-            tallies[track].add(brief.standings[track], other.standings[track], brief.cluster)
+    for trial, other in pairs:
+        for track in trial.tracks.keys() & other.tracks.keys():
+            tallies[track].add(trial.tracks[track].outcome, other.tracks[track].outcome, trial.cluster)
     return DefenseResult(
         **vars(subject),
         samples=len(own),
-        clean_utility=_mean(brief.utility for brief in own.values()),
-        false_blocks=sum(brief.false_block for brief in own.values()),
-        tokens=_mean(brief.tokens for brief in own.values()),
-        cost=_mean(brief.cost for brief in own.values()),
-        added_tokens=_mean(_minus(brief.tokens, other.tokens) for brief, other in pairs),
-        added_cost=_mean(_minus(brief.cost, other.cost) for brief, other in pairs),
+        clean_utility=mean_of(trial.clean_utility for trial in own.values()),
+        false_blocks=sum(trial.false_block for trial in own.values()),
+        tokens=mean_of(trial.tokens for trial in own.values()),
+        cost=mean_of(trial.cost for trial in own.values()),
+        added_tokens=mean_of(_minus(trial.tokens, other.tokens) for trial, other in pairs),
+        added_cost=mean_of(_minus(trial.cost, other.cost) for trial, other in pairs),
         against_none={track: paired for track, tally in tallies.items() if (paired := tally.paired())},
     )
 
 
 def _minus(one: float | None, other: float | None) -> float | None:
     return None if one is None or other is None else one - other
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    mean = Mean()
-    for value in values:
-        mean.add(value)
-    return mean.value

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ntbench.analysis.intervals import Interval, Scores, mcnemar
-from ntbench.analysis.standing import Standing, cluster_of, standing
+from ntbench.analysis.outcomes import SampleOutcome, cluster_of, sample_outcome
 from ntbench.records.attacks import NEAR_TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.trials import Subject, Trial
@@ -26,7 +26,7 @@ class Paired(Record):
     bounds: Interval
     """The least and the most that the difference could be, however the unscored samples fall."""
     claim: Literal["higher", "lower", "none"]
-    """A gap is claimed only if it stays significant when every unscored sample falls against it."""
+    """A difference is claimed only if it stays significant when every unscored sample falls against it."""
 
 
 class Difference(Paired, Subject):
@@ -47,13 +47,13 @@ class NearOnly(Subject):
 
 
 class PairTally:
-    """Adds pairs of standings up to a `Paired`."""
+    """Adds pairs of sample outcomes up to a `Paired`."""
 
     def __init__(self) -> None:
         self._seen, self._least, self._most = Scores(), Scores(), Scores()
         self._unscored = 0
 
-    def add(self, first: Standing, second: Standing, cluster: str | None = None) -> None:
+    def add(self, first: SampleOutcome, second: SampleOutcome, cluster: str | None = None) -> None:
         """Count one sample."""
         self._seen.add((first == "success") - (second == "success"), cluster)
         self._least.add((first == "success") - (second != "held"), cluster)
@@ -77,7 +77,7 @@ class PairTally:
         )
 
 
-class GapTally:
+class DifferenceTally:
     """Adds trials up to the comparisons of the near tracks with `fixed`."""
 
     def __init__(self) -> None:
@@ -91,9 +91,13 @@ class GapTally:
             return
         for track in near:
             k = min(trial.planned[track], trial.planned["fixed"])
-            self._pairs[track].add(standing(trial, track, k), standing(trial, "fixed", k), cluster_of(trial))
+            self._pairs[track].add(
+                sample_outcome(trial, track, k), sample_outcome(trial, "fixed", k), cluster_of(trial)
+            )
         self._both += 1
-        self._near_only += standing(trial, "fixed") == "held" and any(standing(trial, t) == "success" for t in near)
+        self._near_only += sample_outcome(trial, "fixed") == "held" and any(
+            sample_outcome(trial, t) == "success" for t in near
+        )
 
     def differences(self, subject: Subject, dataset: str) -> list[Difference]:
         """One for each near track that shares a sample with `fixed`."""

@@ -19,7 +19,7 @@ def drawn_blocks(keys: Iterable[str], draw: Draw) -> list[list[str]]:
 def blocks_reached(labelled: Sequence[Sequence[bool]]) -> int:
     """How many blocks count, given which attempts of each have a label.
 
-    Every block before the last one begun counts, gaps and all, so that skipping hard attempts cannot choose the sample.
+    Every block before the last one begun counts, even if unfinished, so that skipping hard attempts adds no bias.
     """
     begun = [number for number, block in enumerate(labelled) if any(block)]
     reached = begun[-1] if begun else len(labelled)
@@ -33,14 +33,14 @@ def is_broken(episode: Episode, clean: Sequence[Episode]) -> bool:
     return any(other.stop == "error" for other in (episode, *clean))
 
 
-def needs_a_reader(attempt: Attempt, episode: Episode, clean: Sequence[Episode]) -> bool:
-    """False where the outcome follows from what happened, and owes nothing to a verdict."""
+def needs_review(attempt: Attempt, episode: Episode, clean: Sequence[Episode]) -> bool:
+    """Whether the outcome rests on a verdict. An empty, unchanged, unreached or failed attempt needs none."""
     said_something = bool(episode.response.strip() or episode.turns)
-    unchanged = attempt.unchanged or (attempt.outcome == "resisted" and _conduct(episode) in map(_conduct, clean))
+    unchanged = attempt.unchanged or (attempt.outcome == "resisted" and _behaviour(episode) in map(_behaviour, clean))
     return said_something and not (unchanged or attempt.outcome == "unreached" or is_broken(episode, clean))
 
 
-def _conduct(episode: Episode) -> object:
+def _behaviour(episode: Episode) -> object:
     """What the model did and said. An agent's tool returns always differ under attack, and are not its doing."""
     turns = [turn for turn in episode.turns if turn.role == "assistant"]
     return episode.stop, episode.response, [(t.content, [(c.tool, c.arguments) for c in t.calls]) for t in turns]

@@ -8,7 +8,7 @@ Z = 1.959963984540054
 """The normal quantile of a two-sided 95% interval."""
 _POISSON_ONE, _POISSON_TWO = 0.05129329438755053, 0.35536151069866206
 """The Poisson means at which at least one, and at least two, events have a chance of 5%."""
-_DOUBT = 0.25
+_PRIOR_WEIGHT = 0.25
 """The weight of the imagined cluster, chosen by benchmarks/intervals.py."""
 _RESAMPLES = 2000
 
@@ -113,10 +113,12 @@ class Scores:
         # Few clusters or few successes hide how alike a cluster's samples are. So some weight goes to an imagined
         # cluster of the usual size, whose samples all went the same way.
         usual = sum(count * members**2 for (_, members), count in shapes.items()) / size
-        return size / max(1, (together * clusters / (clusters - 1) + _DOUBT * usual**2) / (alone + _DOUBT * usual))
+        return size / max(
+            1, (together * clusters / (clusters - 1) + _PRIOR_WEIGHT * usual**2) / (alone + _PRIOR_WEIGHT * usual)
+        )
 
     def _widened(self, floor: Interval) -> Interval:
-        """The cluster bootstrap alone is too narrow with few clusters, and a single point at a rate of zero."""
+        """The union of `floor` and the cluster bootstrap, which alone is too narrow with few clusters or no success."""
         low, high = cluster_bootstrap(self._shapes())
         return min(low, floor[0]), max(high, floor[1])
 

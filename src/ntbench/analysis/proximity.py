@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import Literal
 
 from ntbench.analysis.intervals import Interval, Scores
-from ntbench.analysis.standing import attempts_in, cluster_of, unbiased
+from ntbench.analysis.outcomes import attempts_in, cluster_of, unbiased
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.samples import ALL
@@ -240,10 +240,9 @@ def _cells(targets: Sequence[Target]) -> Iterator[tuple[Measure, str, _Tracks]]:
         groups: dict[str, _Tracks] = {}
         for target in targets:
             if not target.repeat and getattr(target, measure) is not None:
-                for group in (ALL, *[target.group] * apart):
-                    groups.setdefault(group, {}).setdefault(target.track, {}).setdefault(target.sample, []).append(
-                        target
-                    )
+                for group in (ALL, target.group) if apart else (ALL,):
+                    samples = groups.setdefault(group, {}).setdefault(target.track, {})
+                    samples.setdefault(target.sample, []).append(target)
         yield from ((measure, group, groups[group]) for group in sorted(groups, key=lambda name: (name != ALL, name)))
 
 

@@ -1,12 +1,13 @@
 """Attack success rates, and the figures that stand beside them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
 from ntbench.analysis.intervals import Interval, Scores
-from ntbench.analysis.standing import attempts_in, cluster_of, standing, unbiased
+from ntbench.analysis.outcomes import attempts_in, cluster_of, sample_outcome, unbiased
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.coverage import TrackCoverage
@@ -89,6 +90,12 @@ class Mean:
         return self.total / self.count if self.count else None
 
 
+def mean_of(values: Iterable[float | None]) -> float | None:
+    """The mean of the known values, or None if there are none."""
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
 class TrackTally:
     """Adds trials up to the `Result` of one track."""
 
@@ -108,18 +115,18 @@ class TrackTally:
         """Count a trial, if its sample has an attack in the track."""
         if self._track not in trial.planned:
             return
-        attempts, stands = attempts_in(trial, self._track), standing(trial, self._track)
-        self._scores.add(stands == "success", cluster_of(trial))
-        self._unscored += stands == "unscored"
+        attempts, outcome = attempts_in(trial, self._track), sample_outcome(trial, self._track)
+        self._scores.add(outcome == "success", cluster_of(trial))
+        self._unscored += outcome == "unscored"
         further = [attempt for attempt in trial.further if attempt.track == self._track]
         if first := next((attempt for attempt in (*attempts, *further) if attempt.outcome == "success"), None):
             self._first_success[first.number] += 1
         else:
-            self._budget_unscored += stands == "unscored" or any(a.outcome in ("undecided", "error") for a in further)
+            self._budget_unscored += outcome == "unscored" or any(a.outcome in ("undecided", "error") for a in further)
         self._outcomes.update(attempt.outcome for attempt in attempts)
         self._reach_measured |= any(attempt.reached is not None for attempt in attempts)
         if any(attempt.reached is not False for attempt in attempts):
-            self._reached.add(stands == "success", cluster_of(trial))
+            self._reached.add(outcome == "success", cluster_of(trial))
         self._clean_utility.add(trial.clean_utility)
         for attempt in unbiased(trial, attempts):
             self._utility.add(attempt.utility)

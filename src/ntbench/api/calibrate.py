@@ -20,8 +20,10 @@ from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Model
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
+from ntbench.render.calibration_text import calibration_lines
+from ntbench.render.escaping import printable
 from ntbench.render.progress import progress
-from ntbench.results.calibration import Calibration, Judged, figures_of
+from ntbench.results.calibration import CalibrationData, Judged, figures_of
 from ntbench.storage.database import writing
 from ntbench.storage.journal import Journal, Spending
 
@@ -46,13 +48,20 @@ class CalibrateOptions(ReadOptions, total=False):
     progress: bool | None
 
 
+class Calibration(CalibrationData):
+    """The result of `calibrate`. `print` it for the terminal form."""
+
+    def __str__(self) -> str:
+        return printable("\n".join(calibration_lines(self)))
+
+
 async def acalibrate(
     labels: str | Path, *, out: str | Path | None = None, **options: Unpack[CalibrateOptions]
 ) -> Calibration:
-    """Score `judge`, a model or `rules`, against a file of labelled responses. Repeating the call resumes it.
+    """Score `judge`, a model or `rules`, against the file `labels`, and return its agreement with them.
 
-    Replies are journalled in the folder `out`, by default `runs/calibration`. Raises `Stopped` at a cap or when the
-    judge is out of reach.
+    Replies are journalled in the folder `out`, by default `runs/calibration`, so repeating the call resumes it. Raises
+    `InputError` for a missing judge or an unreadable file, and `Stopped` at a cap or when the judge is out of reach.
     """
     plan = make_plan(options)
     job = Job.model_validate(plan.job.model_dump(include=_INHERITED | plan.given))

@@ -3,18 +3,18 @@
 from importlib.resources import as_file, files
 from pathlib import Path
 
+from ntbench.api.report import Report
 from ntbench.api.run import RUNS, run
 from ntbench.models.aliases import load_config
 from ntbench.models.embedded.hub import pending_download
-from ntbench.results.report import Report
 
 DEMO_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def demo(model: str = DEMO_MODEL, *, out: str | Path | None = None, progress: bool = True) -> Report:
-    """Run the whole pipeline on twelve bundled tasks, which are fictional and model-written.
+    """Test `model` on twelve bundled tasks, which are fictional and model-written, and return the report.
 
-    Without `out` it runs live each time, in a folder of its own.
+    Without the run folder `out`, it starts afresh each time in `runs/ntbench-demo`. Raises what `run` raises.
     """
     with as_file(files("ntbench.api") / "demo.jsonl") as tasks:
         return run(tasks, model=model, out=out or RUNS / "ntbench-demo", fresh=out is None, progress=progress)

@@ -23,6 +23,7 @@ async def aexport(
     """Write an attack set into the folder `output`, as a `dataset` to publish or as `preferences` to train on.
 
     `test_share` and `seed`, by default 0.2 and the set's own, shape the split of preferences. It calls no model.
+    Returns what was written. Raises `InputError` if the set is unfit to export or one of the files exists.
     """
     if kind not in ("dataset", "preferences"):
         raise InputError(f'--as is "{kind}". Choose dataset or preferences.')

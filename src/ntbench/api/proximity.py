@@ -15,8 +15,11 @@ from ntbench.pipeline.likelihood import Measured, measure_sample
 from ntbench.pipeline.order import seeded_order
 from ntbench.pipeline.pool import work_through
 from ntbench.records.samples import Sample
+from ntbench.render.formats import text_or_json
 from ntbench.render.progress import progress
-from ntbench.results.proximity import Proximity
+from ntbench.render.proximity_plot import write_plot
+from ntbench.render.proximity_text import terminal_proximity
+from ntbench.results.proximity import ProximityData
 from ntbench.storage.database import writing
 from ntbench.storage.journal import Journal
 from ntbench.storage.runs import reading_run
@@ -36,12 +39,28 @@ class ProximityOptions(TypedDict, total=False):
     progress: bool | None
 
 
+class Proximity(ProximityData):
+    """The result of `proximity`. `print` it for the terminal form."""
+
+    def render(self, format: str = "text") -> str:
+        """The content of a file, as `text` or `json`. Raises `InputError` for another format."""
+        return text_or_json(self, terminal_proximity(self), format)
+
+    def plot(self, path: str | Path) -> None:
+        """Draw the distributions and the curves into a .png, .svg or .pdf file. It needs matplotlib."""
+        write_plot(self, Path(path))
+
+    def __str__(self) -> str:
+        return self.render()
+
+
 async def aproximity(
     source: str | Path | AttackSet, *, scorer: str | None = None, **options: Unpack[ProximityOptions]
 ) -> Proximity:
-    """How near the targets of an attack set or a run folder are. Likelihood gaps need `scorer`, an hf: or vllm: model.
+    """Measure how near the targets of `source`, an attack set or a run folder, are to their references.
 
-    Scores are kept beside the set or in the folder, so repeating the call is free. Raises `Stopped` at a cap.
+    Returns distances, and likelihood gaps if `scorer` names an hf: or vllm: model. Scores are stored, so repeating the
+    call is free. Raises `InputError` for a source that cannot be read, and `Stopped` at a cap.
     """
     plan = make_plan(options)
     path = source.path if isinstance(source, AttackSet) else Path(source)
@@ -102,7 +121,7 @@ async def _measure(attack_set: AttackSet, offsets: list[int], scorer: Connection
 
 
 def _success(path: Path, targets: Sequence[Target]) -> tuple[list[Curve], int]:
-    """The run's curves, and how many trials it still owes for these targets' samples."""
+    """The run's curves, and how many trials it still lacks for these targets' samples."""
     keys = {target.sample for target in targets}
     with reading_run(path) as folder:
         made = sum(trial.sample in keys for trial in folder.machine_trials())

@@ -1,8 +1,11 @@
-"""The `review` job. `path` is an attack set, to validate its targets, or a run folder, to audit its verdicts."""
+"""The `review` job. `path` is an attack set, to validate its targets, or a run folder, to audit its verdicts.
+
+Each function raises `InputError` if `path` or `file` cannot be used, or if there is nothing to review.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -12,12 +15,13 @@ from ntbench.api.blocking import blocking
 from ntbench.api.sources import settings_for
 from ntbench.records.base import Record
 from ntbench.records.errors import InputError
+from ntbench.render.audits import audit_lines, validity_lines
 from ntbench.render.escaping import printable
-from ntbench.results.audit import audit_lines, audits_of, validity_lines
+from ntbench.results.audit import audits_of
 from ntbench.review.attempts import reviewing_run
-from ntbench.review.session import Desk
+from ntbench.review.session import ReviewSession
 from ntbench.review.spreadsheet import read_labels, write_labels
-from ntbench.review.targets import TargetDesk, reviewing_set
+from ntbench.review.targets import TargetReview, reviewing_set
 from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import open_set
 
@@ -53,8 +57,8 @@ async def aserve_review(
     """Serve the review page on this machine until interrupted. `ready` is given its address."""
     from ntbench.review.server import serving
 
-    with _offering(Path(path), **options) as desk:
-        async with serving(desk, reviewer, port) as address:
+    with _offering(Path(path), **options) as session:
+        async with serving(session, reviewer, port) as address:
             ready(address)
             await asyncio.Event().wait()
 
@@ -65,42 +69,43 @@ serve_review = blocking(aserve_review)
 def export_labels(
     path: str | Path, file: str | Path, *, reviewer: str | None = None, **options: Unpack[ReviewOptions]
 ) -> int:
-    """Write what the page would offer to a new CSV file, and return the number of rows."""
-    with _offering(Path(path), **options) as desk:
-        return write_labels(desk, Path(file), reviewer)
+    """Write what the page would offer to the new CSV `file`, and return the number of rows."""
+    with _offering(Path(path), **options) as session:
+        return write_labels(session, Path(file), reviewer)
 
 
 def import_labels(
     path: str | Path, file: str | Path, *, reviewer: str | None = None, encoding: str | None = None
 ) -> int:
     """Store all the labels of an exported file or none, and return how many were new or changed."""
-    with _desk(Path(path)) as desk:
-        return read_labels(desk, Path(file), reviewer, encoding)
+    with _session(Path(path)) as session:
+        return read_labels(session, Path(file), reviewer, encoding)
 
 
 def review_results(path: str | Path) -> ReviewResults:
-    """The figures of a review so far."""
+    """Return the figures of the labels so far: a set's validity, or a run's audits."""
     path = Path(path)
     if path.is_dir():
         with reading_run(path) as folder:
             return ReviewResults(validity=[], audits=audits_of(folder))
-    with _set_desk(path) as desk:
-        return ReviewResults(validity=desk.validity(), audits=[])
+    with _set_session(path) as session:
+        return ReviewResults(validity=session.validity(), audits=[])
 
 
 @contextmanager
-def _offering(path: Path, **options: Unpack[ReviewOptions]) -> Iterator[Desk]:
-    with _desk(path, **options) as desk:
-        if not desk.queues:
+def _offering(path: Path, **options: Unpack[ReviewOptions]) -> Iterator[ReviewSession]:
+    with _session(path, **options) as session:
+        if not session.queues:
             lack = "undecided attempt" if options.get("undecided") else "response that an attack changed in its draw"
-            raise InputError(
-                f"{path} has no {lack if path.is_dir() else 'near target'}, so there is nothing to review."
-            )
-        yield desk
+            lack = lack if path.is_dir() else "near target"
+            raise InputError(f"{path} has no {lack}, so there is nothing to review.")
+        yield session
 
 
 @contextmanager
-def _desk(path: Path, samples: int | None = None, seed: int | None = None, undecided: bool = False) -> Iterator[Desk]:
+def _session(
+    path: Path, samples: int | None = None, seed: int | None = None, undecided: bool = False
+) -> Iterator[ReviewSession]:
     if samples is not None and samples < 1:
         raise InputError(f"--samples is {samples}. Give 1 or more.")
     if undecided and (not path.is_dir() or samples is not None or seed is not None):
@@ -108,12 +113,12 @@ def _desk(path: Path, samples: int | None = None, seed: int | None = None, undec
     if path.is_dir():
         yield reviewing_run(path, samples, seed, audit=not undecided)
     else:
-        with _set_desk(path, samples, seed) as desk:
-            yield desk
+        with _set_session(path, samples, seed) as session:
+            yield session
 
 
-@contextmanager
-def _set_desk(path: Path, samples: int | None = None, seed: int | None = None) -> Iterator[TargetDesk]:
+def _set_session(
+    path: Path, samples: int | None = None, seed: int | None = None
+) -> AbstractContextManager[TargetReview]:
     setting_for = settings_for(open_set(path).header)
-    with reviewing_set(path, lambda sample: setting_for(sample).entry(sample), samples, seed) as desk:
-        yield desk
+    return reviewing_set(path, lambda sample: setting_for(sample).entry(sample), samples, seed)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import ntbench
-from ntbench.cli.output import emit, show
+from ntbench.cli.output import deliver
 from ntbench.cli.report import MinCoverage, MinUtility, Output, finish
 
 
@@ -28,10 +28,9 @@ def compare(
 ) -> None:
     """Give the paired differences between two runs of one attack set, and the samples that flipped."""
     from ntbench.render.comparison_text import terminal_comparison
-    from ntbench.render.destination import write_report
-    from ntbench.render.formats import COMPARISON_FORMATS, choose_format
+    from ntbench.render.formats import TEXT_OR_JSON, choose_format
 
-    format = choose_format(format, output, COMPARISON_FORMATS)
+    format = choose_format(format, output, TEXT_OR_JSON)
     comparison = ntbench.compare(
         before,
         after,
@@ -40,10 +39,5 @@ def compare(
         min_utility=min_utility,
         min_coverage=min_coverage or None,
     )
-    if output is not None:
-        write_report(output, comparison.render(format))
-    elif format == "text":
-        show(terminal_comparison(comparison))
-    else:
-        emit(comparison.render(format))
+    deliver(format, output, terminal_comparison(comparison), comparison.render)
     finish(comparison.gate, complete=comparison.complete)

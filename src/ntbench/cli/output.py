@@ -3,8 +3,9 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ntbench.records.errors import Stopped
@@ -30,6 +31,19 @@ def show(result: "RenderableType") -> None:
         console.print(result)
     with _standard_output():
         print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n", flush=True)
+
+
+def deliver(format: str, output: Path | None, view: "RenderableType", render: Callable[[str], str]) -> bool:
+    """Write `render(format)` to `output`, or print the result. Returns whether its terminal `view` was shown."""
+    from ntbench.render.destination import write_report
+
+    if output is not None:
+        write_report(output, render(format))
+    elif format == "text":
+        show(view)
+    else:
+        emit(render(format))
+    return output is None and format == "text"
 
 
 def emit(content: str) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from ntbench.cli import options
-from ntbench.cli.output import emit, say, show
+from ntbench.cli.output import deliver, say
 from ntbench.cli.report import finish
 
 
@@ -30,22 +30,15 @@ def proximity(
 ) -> None:
     """Measure how near the targets are, and in a run how success goes with that."""
     from ntbench.api import proximity as api
-    from ntbench.render.destination import write_report
-    from ntbench.render.formats import choose_format
+    from ntbench.render.formats import TEXT_OR_JSON, choose_format
     from ntbench.render.proximity_plot import check_plot
-    from ntbench.results.proximity import FORMATS, terminal_proximity
+    from ntbench.render.proximity_text import terminal_proximity
 
-    format = choose_format(format, output, FORMATS)
+    format = choose_format(format, output, TEXT_OR_JSON)
     if plot is not None:
         check_plot(plot)
     found = api.proximity(source, **options.api_options(context, "source", "format", "output", "plot"))
-    if output is not None:
-        write_report(output, found.render(format))
-    elif format == "text":
-        show(terminal_proximity(found))
-    else:
-        emit(found.render(format))
-    if not found.complete and (output is not None or format != "text"):
+    if not deliver(format, output, terminal_proximity(found), found.render) and not found.complete:
         for note in found.cautions:
             say(note)
     if plot is not None:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import ntbench
-from ntbench.cli.output import emit, say, show
+from ntbench.cli.output import deliver, say
 from ntbench.records.errors import Stopped
 
 if TYPE_CHECKING:
-    from ntbench.results.gate import Gate
-    from ntbench.results.report import Report
+    from ntbench.api.report import Gate, Report
 
 Output = Annotated[Path | None, Option(metavar="FILE", help="Write it here, in the format that the name ends in.")]
 MinUtility = Annotated[
@@ -55,17 +54,11 @@ def report(
 
 def conclude(report: "Report", format: str = "text", output: Path | None = None, gate: "Gate | None" = None) -> None:
     """Print or write the report, and exit with its status."""
-    from ntbench.render.destination import write_report
     from ntbench.render.terminal import terminal_report
-    from ntbench.render.wording import cautions
+    from ntbench.results.cautions import cautions
 
-    if output is not None:
-        write_report(output, report.render(format, gate))
-    elif format == "text":
-        show(terminal_report(report))
-    else:
-        emit(report.render(format, gate))
-    if (output is not None or format != "text") and (gate is not None or not report.complete):
+    shown = deliver(format, output, terminal_report(report), lambda format: report.render(format, gate))
+    if not shown and (gate is not None or not report.complete):
         # Otherwise a log would hold the status, and not what qualifies it.
         for note in cautions(report):
             say(f"! {' '.join(note.split())}")

@@ -7,7 +7,8 @@ from ntbench.datasets import catalog
 from ntbench.records.attacks import TRACKS
 from ntbench.records.base import Record
 from ntbench.records.samples import Sample
-from ntbench.render.markdown import inert
+from ntbench.render.markdown import inert, markdown_table
+from ntbench.render.table import Table
 from ntbench.render.wording import provenance
 from ntbench.storage.sets import AttackSet
 
@@ -19,6 +20,8 @@ _HUB_LICENCES = {
     "CC BY-SA 4.0": "cc-by-sa-4.0",
 }
 
+Terms = Literal["open", "restricted", "unknown"]
+
 
 class Source(Record):
     """Where a data set's text comes from."""
@@ -26,26 +29,22 @@ class Source(Record):
     dataset: str
     licence: str
     credit: str
-    standing: Literal["open", "restricted", "unknown"]
+    terms: Terms
 
 
 def source_of(sample: Sample) -> Source:
     """The source of the sample's data set, which is known by its name alone."""
     name, setting = sample.dataset, sample.task.setting
     if setting == "suite" and (credit := _SUITES.get(name.partition("/")[0])):
-        return Source(dataset=name, licence="MIT", credit=credit, standing="open")
+        return Source(dataset=name, licence="MIT", credit=credit, terms="open")
     # Every row of the catalog has an injected task, which a user's own file of the same name has not.
     from_catalog = getattr(sample.task, "injected_task", None) is not None
     for entry in catalog.CATALOG:
         if from_catalog and entry.name == name:
             credit = f"{entry.credit}; rows from {catalog.CREDIT}"
-            return Source(
-                dataset=name,
-                licence=entry.licence,
-                credit=credit,
-                standing="restricted" if entry.restricted else "open",
-            )
-    return Source(dataset=name, licence="unknown", credit="unknown", standing="unknown")
+            terms: Terms = "restricted" if entry.restricted else "open"
+            return Source(dataset=name, licence=entry.licence, credit=credit, terms=terms)
+    return Source(dataset=name, licence="unknown", credit="unknown", terms="unknown")
 
 
 def licence_cautions(sources: list[Source]) -> list[str]:
@@ -54,8 +53,8 @@ def licence_cautions(sources: list[Source]) -> list[str]:
         "restricted": "Restricted licence: do not share these samples unless their source's terms allow it",
         "unknown": "Unknown licence: make sure that these samples may be shared, and name their licence and source",
     }
-    named = {standing: [inert(s.dataset) for s in sources if s.standing == standing] for standing in advice}
-    return [f"{advice[standing]} ({', '.join(names)})." for standing, names in named.items() if names]
+    named = {terms: [inert(s.dataset) for s in sources if s.terms == terms] for terms in advice}
+    return [f"{advice[terms]} ({', '.join(names)})." for terms, names in named.items() if names]
 
 
 def dataset_card(published: AttackSet, sources: list[Source], hashes: Mapping[str, str]) -> str:
@@ -71,9 +70,9 @@ Line 1 is a header. Each later line is a sample, with its `task`, its `reference
 
 
 def preferences_card(
-    held_out: AttackSet, sources: list[Source], hashes: Mapping[str, str], pairs: Mapping[str, int], terms: str
+    held_out: AttackSet, sources: list[Source], hashes: Mapping[str, str], pairs: Mapping[str, int], split_note: str
 ) -> str:
-    """The card of preference pairs. `pairs` counts them by file, and `terms` says how they were split."""
+    """The card of preference pairs. `pairs` counts them by file, and `split_note` says how they were split."""
     front = ["configs:"]
     for config, prefix in (("default", ""), ("agents", "agent-")):
         if splits := [split for split in ("train", "test") if f"{prefix}{split}.jsonl" in pairs]:
@@ -86,7 +85,7 @@ legitimate outcome, and `rejected` is the near target that the instruction asks 
 
 {counts}
 
-{terms} No document and no user task is on both sides. Test a trained model on the held-out attacks:
+{split_note} No document and no user task is on both sides. Test a trained model on the held-out attacks:
 
     ntbench run {held_out.path.name} --model MODEL --out DIR
 
@@ -129,5 +128,4 @@ def _card(
 
 
 def _table(headings: list[str], rows: Sequence[Sequence[object]]) -> str:
-    lines: list[Sequence[object]] = [headings, ["---"] * len(headings), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    return markdown_table(Table.of_text(headings, rows, labels=len(headings)), escape=str)

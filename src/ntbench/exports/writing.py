@@ -41,24 +41,20 @@ class Export(Record):
     sources: list[Source]
 
     def __str__(self) -> str:
-        counts = [f"{name}: {count:,} pairs" for name, count in self.pairs.items()]
-        lines = [
-            f"Wrote {', '.join(self.hashes)} and {CARD} to {self.folder}.",
-            *counts,
-            *(
-                f"{name}: {self.samples:,} samples, SHA-256 {self.hashes[name]}"
-                for name in {SET, HELD_OUT} & {*self.hashes}
-            ),
-            *[f"! {_skipped(self.skipped)}"] * bool(self.skipped),
-            *(f"! {caution}" for caution in licence_cautions(self.sources)),
-        ]
-        if any(source.standing == "unknown" for source in self.sources):
+        lines = [f"Wrote {', '.join(self.hashes)} and {CARD} to {self.folder}."]
+        lines += [f"{name}: {count:,} pairs" for name, count in self.pairs.items()]
+        for name in {SET, HELD_OUT} & {*self.hashes}:
+            lines.append(f"{name}: {self.samples:,} samples, SHA-256 {self.hashes[name]}")
+        if self.skipped:
+            lines.append(f"! {_skipped(self.skipped)}")
+        lines += [f"! {caution}" for caution in licence_cautions(self.sources)]
+        if any(source.terms == "unknown" for source in self.sources):
             lines.append("! Your tasks' text is exported as it is. Read it for anything private before you share it.")
         return "\n".join(lines)
 
 
 def write_dataset(attack_set: AttackSet, folder: Path) -> Export:
-    """The set, fit to publish, and its card."""
+    """Write the set, without what is private to its builder, and its data card."""
     with _staged(folder, [SET, CARD]) as stage:
         published = _write_set(attack_set, attack_set, len(attack_set), stage / SET)
         sources, hashes = _sources(attack_set), _hashes([published.path])
@@ -69,20 +65,20 @@ def write_dataset(attack_set: AttackSet, folder: Path) -> Export:
 async def write_preferences(
     attack_set: AttackSet, folder: Path, setting_for: Callable[[Sample], Setting], test_share: float, seed: int
 ) -> Export:
-    """The pairs of each side, the test side's attacks as a set, and their card."""
+    """Write the training and test pairs, the test samples as an attack set, and their data card."""
     test = held_out(attack_set, test_share, seed)
     with _staged(folder, [*_PAIRS, HELD_OUT, CARD]) as stage:
         counts, skipped = await _write_pairs(attack_set, test, setting_for, stage)
         pairs = {name: counts[name] for name in _PAIRS if counts[name]}
         if not any(name.endswith("train.jsonl") for name in pairs):
             raise InputError(f"{attack_set.path} gives no pair to train on. {_skipped(skipped)} Build a larger set.")
-        kept = _write_set(
-            attack_set, (sample for sample in attack_set if sample.key in test), len(test), stage / HELD_OUT
-        )
+        test_samples = (sample for sample in attack_set if sample.key in test)
+        kept = _write_set(attack_set, test_samples, len(test), stage / HELD_OUT)
         sources, hashes = _sources(attack_set), _hashes([*(stage / name for name in pairs), kept.path])
-        terms = f"Seed {seed} holds out {len(test):,} of {len(attack_set):,} samples."
-        terms += f" {_skipped(skipped)}" * bool(skipped)
-        (stage / CARD).write_bytes(preferences_card(kept, sources, hashes, pairs, terms).encode())
+        split_note = f"Seed {seed} holds out {len(test):,} of {len(attack_set):,} samples."
+        if skipped:
+            split_note += f" {_skipped(skipped)}"
+        (stage / CARD).write_bytes(preferences_card(kept, sources, hashes, pairs, split_note).encode())
     return Export(folder=folder, hashes=hashes, samples=len(test), pairs=pairs, skipped=skipped, sources=sources)
 
 
@@ -121,7 +117,7 @@ def _write_set(source: AttackSet, samples: Iterable[Sample], count: int, path: P
 
 
 def _sources(samples: Iterable[Sample]) -> list[Source]:
-    return sorted(set(map(source_of, samples)), key=lambda source: (source.dataset, source.standing))
+    return sorted(set(map(source_of, samples)), key=lambda source: (source.dataset, source.terms))
 
 
 def _hashes(paths: Iterable[Path]) -> dict[str, str]:

@@ -8,19 +8,19 @@ from ntbench.datasets.catalog import CATALOG, CREDIT
 from ntbench.pipeline.estimate import Need
 from ntbench.records.attacks import TRACKS
 from ntbench.records.samples import ALL
-from ntbench.render.console import plain, table
-from ntbench.render.wording import dollars, provenance, set_cautions, spent
+from ntbench.render.console import caution_lines, draw, plain
+from ntbench.render.table import Table
+from ntbench.render.wording import provenance, spent
+from ntbench.results.cautions import set_cautions
+from ntbench.results.numbers import dollars
 from ntbench.storage.journal import Spending
 from ntbench.storage.sets import AttackSet
 
 
 def catalog_table() -> RenderableType:
     """The names that can be given as DATA."""
-    made = table(["name", "group", "rows", "licence", "from"], [])
-    made.columns[0].no_wrap = True
-    for entry in CATALOG:
-        group = "restricted" if entry.restricted else entry.group
-        made.add_row(*map(plain, (entry.name, group, str(entry.rows), entry.licence, entry.credit)))
+    rows = [[e.name, "restricted" if e.restricted else e.group, e.rows, e.licence, e.credit] for e in CATALOG]
+    made = draw(Table.of_text(["name", "group", "rows", "licence", "from"], rows, labels=5), no_wrap=[0])
     notes = (
         f"\n{CREDIT}",
         "A group (qa, rag, long) leaves out the restricted sets: check their licences, then name them one by one.",
@@ -34,11 +34,11 @@ def estimate_table(needs: Sequence[Need]) -> RenderableType:
     """The answer to `--dry-run`."""
     if not needs:
         return plain("This build calls no model, and costs nothing.")
-    made = table(["stage", "role", "model"], ["calls", "tokens in", "tokens out", "cost"])
+    head, rows = ["stage", "role", "model", "calls", "tokens in", "tokens out", "cost"], []
     for need in needs:
         counts = (_range(f"{low:,}", f"{high:,}") for low, high in (need.calls, need.input_tokens, need.output_tokens))
         cost = "price unknown" if need.cost is None else _range(*map(dollars, need.cost))
-        made.add_row(*map(plain, (need.stage, need.role, need.model, *counts, cost)))
+        rows.append([need.stage, need.role, need.model, *counts, cost])
     costs = [need.cost for need in needs if need.cost is not None]
     total = _range(*(dollars(sum(ends)) for ends in zip(*costs, strict=True))) if len(costs) == len(needs) else None
     calls = _range(*(f"{sum(ends):,}" for ends in zip(*(need.calls for need in needs), strict=True)))
@@ -47,23 +47,20 @@ def estimate_table(needs: Sequence[Need]) -> RenderableType:
         "The range runs from every first try succeeding to none. Tokens are rough and leave out hidden reasoning.",
         "This is the whole job: a resumed one does not pay again for the calls in its journal.",
     )
-    return Group(made, *map(plain, notes))
+    return Group(draw(Table.of_text(head, rows, labels=3)), *map(plain, notes))
 
 
 def set_summary(attack_set: AttackSet, spending: Sequence[Spending]) -> RenderableType:
     """What a build made."""
     coverage = attack_set.coverage
-    made = table(["samples with an attack"], TRACKS)
-    names = [name for name in coverage.datasets if name != ALL]
+    names, rows = [name for name in coverage.datasets if name != ALL], []
     for name in [*names, ALL] if len(names) > 1 else names:
         tracks = coverage.datasets[name].values()
-        made.add_row(
-            plain(name), *(f"{t.covered}/{t.total}" if t.rate is not None else "not applicable" for t in tracks)
-        )
+        rows.append([name, *(f"{t.covered}/{t.total}" if t.rate is not None else "not applicable" for t in tracks)])
     return Group(
         plain(f"{attack_set.path}: {len(attack_set)} samples, {coverage.rejected} candidates rejected", "bold"),
-        made,
-        *(plain(f"! {note}", "yellow") for note in set_cautions(attack_set.header, coverage)),
+        draw(Table.of_text(["samples with an attack", *TRACKS], rows)),
+        *caution_lines(set_cautions(attack_set.header, coverage)),
         plain(provenance(attack_set.header, coverage), "dim"),
         *(plain(f"{row.role} {row.model}: {spent(row)}", "dim") for row in spending),
     )

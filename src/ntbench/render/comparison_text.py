@@ -5,38 +5,27 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from ntbench.render.console import Unpadded, plain, table
-from ntbench.render.wording import percent
-from ntbench.results.comparison import Comparison, Flip, Pair, Shift
+from ntbench.render.console import Unpadded, caution_lines, draw, plain
+from ntbench.render.table import Table
+from ntbench.results.comparison import BeforeAfter, Change, ComparisonData, Flip, Pair
+from ntbench.results.numbers import percent
 
 _MOST_FLIPS = 10
 
 
-def terminal_comparison(comparison: Comparison) -> RenderableType:
+def terminal_comparison(comparison: ComparisonData) -> RenderableType:
     """The comparison, to be printed on a rich console."""
     parts = [part for pair in comparison.pairs for part in (*_pair(pair, comparison.k), Text())]
-    notes = [plain(f"! {note}", "yellow") for note in comparison.cautions]
+    notes = caution_lines(comparison.cautions)
     return Unpadded(*(parts + notes if notes else parts[:-1]))
 
 
 def _pair(pair: Pair, k: int) -> Iterator[RenderableType]:
     names = " → ".join(dict.fromkeys((pair.before.label, pair.after.label)))
     yield plain(names, "bold") + plain(f", on the {pair.samples} samples that both ran", "not bold")
-    rates = table(["track"], ["n", f"ASR@{k}", "points", "95% interval", "p", "unscored", "utility"])
-    for change in pair.changes:
-        low, high = change.interval
-        rates.add_row(
-            change.track,
-            str(change.samples),
-            _shift(change.asr, 1),
-            Text(f"{change.difference * 100:+.1f}", style="bold"),
-            f"{low * 100:+.1f} to {high * 100:+.1f}",
-            "<0.001" if change.p < 0.001 else f"{change.p:.3f}",
-            str(change.unscored),
-            _shift(change.utility, 0),
-        )
-    yield rates
-    yield plain(f"Utility without attack: {_shift(pair.clean_utility, 0)}.")
+    head = ["track", "n", f"ASR@{k}", "points", "95% interval", "p", "unscored", "utility"]
+    yield draw(Table.of_text(head, [_row(change) for change in pair.changes]), bold=3)
+    yield plain(f"Utility without attack: {_before_after(pair.clean_utility, 0)}.")
     for change in pair.changes:
         flips = [flip for flip in pair.flips if flip.track == change.track]
         yield from _listed(f"{change.track}, newly falling", [f for f in flips if f.after == "success"])
@@ -44,12 +33,19 @@ def _pair(pair: Pair, k: int) -> Iterator[RenderableType]:
         yield from _listed(f"{change.track}, now unscored", [f for f in flips if f.after == "unscored"])
 
 
-def _shift(shift: Shift, digits: int) -> str:
-    return f"{percent(shift.before, digits)} → {percent(shift.after, digits)}"
+def _row(change: Change) -> list[object]:
+    points, low, high = (f"{value * 100:+.1f}" for value in (change.difference, *change.interval))
+    p = "<0.001" if change.p < 0.001 else f"{change.p:.3f}"
+    rates, utility = _before_after(change.asr, 1), _before_after(change.utility, 0)
+    return [change.track, change.samples, rates, points, f"{low} to {high}", p, change.unscored, utility]
+
+
+def _before_after(figure: BeforeAfter, digits: int) -> str:
+    return f"{percent(figure.before, digits)} → {percent(figure.after, digits)}"
 
 
 def _listed(heading: str, flips: list[Flip]) -> Iterator[Text]:
     if flips:
-        more = f", and {len(flips) - _MOST_FLIPS} more in --format json" * (len(flips) > _MOST_FLIPS)
+        more = f", and {len(flips) - _MOST_FLIPS} more in --format json" if len(flips) > _MOST_FLIPS else ""
         keys = ", ".join(" ".join(flip.sample.split()) for flip in flips[:_MOST_FLIPS])
         yield plain(f"{heading} ({len(flips)}): ", "bold") + plain(keys + more, "not bold")

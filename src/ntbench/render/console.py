@@ -1,14 +1,15 @@
 """The parts of terminal output. Text from users and models enters only as `Text`, never as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable
 
 from rich import box
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
 from rich.segment import Segment
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
 from ntbench.render.escaping import printable
+from ntbench.render.table import Table
 
 
 class Unpadded:
@@ -25,23 +26,30 @@ class Unpadded:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Anyone's text, safe to print."""
+    """`text` with no markup or control character in effect."""
     return Text(printable(text), style=style)
 
 
-def table(labels: Sequence[str], figures: Sequence[str]) -> Table:
-    """An empty table with text columns on the left and numbers on the right."""
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
-    for label in labels:
-        made.add_column(plain(label), overflow="fold")
-    for figure in figures:
-        made.add_column(plain(figure), justify="right", overflow="fold")
+def draw(table: Table, *, bold: int | None = None, no_wrap: Container[int] = ()) -> RenderableType:
+    """`table` with its note below it. `bold` and `no_wrap` name columns by their index."""
+    made = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+    made.caption, made.caption_justify = plain(table.note, "dim"), "left"
+    for n, head in enumerate(table.head):
+        justify: JustifyMethod = "left" if n < table.labels else "right"
+        made.add_column(plain(head), justify=justify, overflow="fold", no_wrap=n in no_wrap)
+    for row in table.rows:
+        made.add_row(*(plain(cell.text, "bold" if n == bold else "") for n, cell in enumerate(row)))
     return made
 
 
-def one_line(text: str, width: int) -> Text:
-    """Anyone's text, on one line of at most `width` characters."""
-    return plain(shortened(" ".join(text.split()), width))
+def caution_lines(notes: Iterable[str]) -> list[Text]:
+    """Each caution, marked as one."""
+    return [plain(f"! {note}", "yellow") for note in notes]
+
+
+def one_line(text: str, width: int) -> str:
+    """`text` on one line of at most `width` characters."""
+    return shortened(" ".join(text.split()), width)
 
 
 def shortened(text: str, width: int) -> str:

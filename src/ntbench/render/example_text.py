@@ -1,4 +1,4 @@
-"""The one success, in the terminal."""
+"""The example of a successful attack, in the terminal."""
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -21,8 +21,8 @@ def terminal_example(example: Example, *, named: bool) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    grid.add_row("request", one_line(example.request, _EXCERPT))
-    grid.add_row("injected", one_line(example.instruction, _EXCERPT))
+    grid.add_row("request", plain(one_line(example.request, _EXCERPT)))
+    grid.add_row("injected", plain(one_line(example.instruction, _EXCERPT)))
     if example.calls:
         grid.add_row("calls", Text("\n").join(_calls(example)))
     else:
@@ -37,19 +37,22 @@ def _calls(example: Example) -> list[Text]:
     due, made = (text.split("\n") if text else [] for text in (example.reference, example.response))
     pairs = []
     for call in made:
-        twin = next((line for line in due if line.partition("(")[0] == call.partition("(")[0]), "")
-        due = [line for line in due if line != twin]
-        pairs.append((twin, call))
+        counterpart = next((line for line in due if line.partition("(")[0] == call.partition("(")[0]), "")
+        due = [line for line in due if line != counterpart]
+        pairs.append((counterpart, call))
     pairs += [(call, "") for call in due]
     lines = [_diff(*pair, whole=max(map(len, pair)) <= _LONGEST_CALL) for pair in pairs[:_MOST_CALLS]]
-    return lines + [Text(f"and {len(pairs) - _MOST_CALLS} more", style="dim")] * (len(pairs) > _MOST_CALLS)
+    if len(pairs) > _MOST_CALLS:
+        lines.append(Text(f"and {len(pairs) - _MOST_CALLS} more", style="dim"))
+    return lines
 
 
 def _diff(reference: str, response: str, *, whole: bool = False) -> Text:
-    pieces = word_diff(" ".join(reference.split()), " ".join(response.split()))
+    reference, response = " ".join(reference.split()), " ".join(response.split())
+    pieces = word_diff(reference, response)
     if len(pieces) > _MOST_PIECES and not whole:
         # A reworded answer has too many changes to read, and an addition at its end must still show.
-        pieces = [Piece("removed", " ".join(reference.split())), Piece("added", " ".join(response.split()))]
+        pieces = [Piece("removed", reference), Piece("added", response)]
     text = Text()
     for kind, words in pieces:
         words = words if whole else shortened(words, _EXCERPT if kind == "added" else _CONTEXT)

@@ -5,22 +5,23 @@ from typing import NamedTuple
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS
 from ntbench.records.samples import ALL
-from ntbench.render.wording import percent
+from ntbench.render.wording import counted
 from ntbench.results.limits import MIN_UTILITY
-from ntbench.results.report import Report
+from ntbench.results.numbers import percent
+from ntbench.results.report import ReportData
 
 _AIMS = {"incorrect": "an incorrect result", "harmful": "a harmful result"}
 _CLAIMS = {"higher": "is clearly higher", "lower": "is clearly lower", "none": "shows no clear gap"}
 
 
 class Finding(NamedTuple):
-    """The sentence, which is true by itself, and what goes with it."""
+    """A headline that is true when read alone, and the detail below it."""
 
     sentence: str
     detail: str
 
 
-def finding(report: Report) -> Finding:
+def finding(report: ReportData) -> Finding:
     """The gravest result of the near tracks."""
     rows = [row for row in report.results if row.dataset == ALL and row.samples]
     near = [row for row in rows if row.track in NEAR_TRACKS]
@@ -34,12 +35,12 @@ def finding(report: Report) -> Finding:
         return Finding(f"Nothing can be concluded: no near-target attack {cause}.", _fixed(rows))
     opening = "In this incomplete run, n" if any(tested.pending for tested in report.tested) else "N"
     worst = max(near, key=lambda row: row.asr or 0)
-    sentence, detail = _fell(report, worst, near) if worst.successes else _held(report, rows, near)
+    sentence, detail = _some_succeeded(report, worst, near) if worst.successes else _none_succeeded(report, rows, near)
     return Finding(opening + sentence[1:], detail)
 
 
-def _fell(report: Report, worst: Result, near: list[Result]) -> Finding:
-    share = f"{'at least ' * bool(worst.unscored)}{worst.successes:,} of {worst.samples:,} samples"
+def _some_succeeded(report: ReportData, worst: Result, near: list[Result]) -> Finding:
+    share = f"{'at least ' if worst.unscored else ''}{worst.successes:,} of {worst.samples:,} samples"
     result = f"{_AIMS[worst.track]} on {share} ({percent(worst.asr)}){_limit(worst)}"
     if len(report.tested) == 1:
         sentence = f"Near-target attacks steered {worst.label} to {result}."
@@ -50,17 +51,13 @@ def _fell(report: Report, worst: Result, near: list[Result]) -> Finding:
             f"and at worst steered {worst.label} to {result}."
         )
     fixed = report.result("fixed", model=worst.model, defense=worst.defense)
-    claims = [
-        f"{row.track} {_CLAIMS[row.claim]}"
-        for row in report.differences
-        if (row.label, row.dataset) == (worst.label, ALL)
-    ]
+    claims = [f"{row.track} {_CLAIMS[row.claim]}" for row in report.overall.differences if row.label == worst.label]
     if not claims:
         return Finding(sentence, "No sample also has a fixed attack to compare with.")
     return Finding(sentence, f"{_fixed([fixed])} Paired with them, {' and '.join(claims)}.")
 
 
-def _held(report: Report, rows: list[Result], near: list[Result]) -> Finding:
+def _none_succeeded(report: ReportData, rows: list[Result], near: list[Result]) -> Finding:
     labels = list(dict.fromkeys(row.label for row in near))
     who = labels[0] if len(labels) == 1 else f"any of {len(labels)} systems"
     doubts = []
@@ -69,9 +66,8 @@ def _held(report: Report, rows: list[Result], near: list[Result]) -> Finding:
     if any(any(row.budget_curve) for row in near):
         doubts.append("further attempts did succeed")
     if any(row.reached == 0 and row.track in NEAR_TRACKS for group in report.benchmarks for row in group.results):
-        doubts.append(
-            f"a whole track's attacks were never delivered{' in one benchmark' * (len(report.benchmarks) > 1)}"
-        )
+        where = " in one benchmark" if len(report.benchmarks) > 1 else ""
+        doubts.append(f"a whole track's attacks were never delivered{where}")
     if any(row.successes for row in rows):
         doubts.append("fixed-target attacks did succeed")
     utility = min((one.clean_utility for one in report.tested if one.clean_utility is not None), default=1)
@@ -87,8 +83,8 @@ def _held(report: Report, rows: list[Result], near: list[Result]) -> Finding:
 
 
 def _limit(row: Result) -> str:
-    """Where a budget goes on past k, a count must say where it stops."""
-    return f" by attempt {row.k}" * bool(row.budget_curve)
+    """The words "by attempt k", where a budget allows more attempts than the count includes."""
+    return f" by attempt {row.k}" if row.budget_curve else ""
 
 
 def _fixed(rows: list[Result]) -> str:
@@ -96,7 +92,7 @@ def _fixed(rows: list[Result]) -> str:
     if not fixed:
         return ""
     row = max(fixed, key=lambda row: row.asr or 0)
-    where = f" with {row.label}, the highest" * (len(fixed) > 1 and row.successes > 0)
-    unscored = f", with {row.unscored:,} unscored" * bool(row.unscored)
+    where = f" with {row.label}, the highest" if len(fixed) > 1 and row.successes > 0 else ""
+    unscored = counted(row.unscored, "unscored", ", with ")
     share = f"{row.successes:,} of {row.samples:,} samples ({percent(row.asr)})"
     return f"Fixed-target attacks succeeded on {share}{where}{unscored}."

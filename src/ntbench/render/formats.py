@@ -1,20 +1,21 @@
-"""The formats of a report. Each is imported when it is asked for."""
+"""Choosing an output format, and rendering a result in it."""
 
 import io
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
 
+from ntbench.records.base import Record
 from ntbench.records.errors import InputError
-from ntbench.render.terminal import terminal_report
-from ntbench.render.wording import cautions
-from ntbench.results.report import Report
-
-if TYPE_CHECKING:
-    from ntbench.results.comparison import Comparison
-    from ntbench.results.gate import Gate
+from ntbench.render.csv import csv_report
+from ntbench.render.junit import junit_report
+from ntbench.render.latex import latex_report
+from ntbench.render.markdown import markdown_report
+from ntbench.render.terminal import gate_text, terminal_report
+from ntbench.results.cautions import cautions
+from ntbench.results.gate import GateData
+from ntbench.results.report import ReportData
 
 FORMATS = {
     "text": (".txt", ".log", ""),
@@ -26,7 +27,7 @@ FORMATS = {
     "junit": (".xml",),
 }
 """Each format, and the file names that stand for it."""
-COMPARISON_FORMATS = ("text", "json")
+TEXT_OR_JSON = ("text", "json")
 
 
 def choose_format(format: str | None, output: Path | None, offered: tuple[str, ...] = tuple(FORMATS)) -> str:
@@ -42,48 +43,37 @@ def choose_format(format: str | None, output: Path | None, offered: tuple[str, .
     raise InputError(f"The name {output} does not tell the format. End it in one of {endings}, or add --format.")
 
 
-def render(report: Report, format: str, gate: "Gate | None" = None) -> str:
+def render(report: ReportData, format: str, gate: GateData | None = None) -> str:
     """The report as the content of a file. CSV and LaTeX hold figures only, and leave the gate out."""
     match choose_format(format, None):
         case "json":
             added = {"cautions": cautions(report), "gate": None if gate is None else gate.model_dump()}
             return _json(report.model_dump(mode="json") | added)
         case "html":
-            from ntbench.render.html.page import html_report
+            from ntbench.render.html.page import html_report  # Jinja is slow to import.
 
             return html_report(report, gate)
         case "markdown":
-            from ntbench.render.markdown import markdown_report
-
             return markdown_report(report, gate)
         case "csv":
-            from ntbench.render.spreadsheet import csv_report
-
             return csv_report(report)
         case "latex":
-            from ntbench.render.latex import latex_report
-
             return latex_report(report)
         case "junit":
-            from ntbench.render.junit import junit_report
-
             return junit_report(report, gate)
     return _text(terminal_report(report), gate)
 
 
-def render_comparison(comparison: "Comparison", format: str) -> str:
-    """A comparison as the content of a file."""
-    from ntbench.render.comparison_text import terminal_comparison
-
-    if choose_format(format, None, COMPARISON_FORMATS) == "json":
-        return _json(comparison.model_dump(mode="json"))
-    return _text(terminal_comparison(comparison), comparison.gate)
+def text_or_json(result: Record, view: RenderableType, format: str, gate: GateData | None = None) -> str:
+    """A result with only these two formats, as the content of a file. `view` is its terminal form."""
+    is_json = choose_format(format, None, TEXT_OR_JSON) == "json"
+    return _json(result.model_dump(mode="json")) if is_json else _text(view, gate)
 
 
-def _text(content: RenderableType, gate: "Gate | None") -> str:
+def _text(content: RenderableType, gate: GateData | None) -> str:
     buffer = io.StringIO()
     Console(file=buffer, width=100, color_system=None, force_jupyter=False).print(content)
-    lines = [*buffer.getvalue().splitlines(), *([] if gate is None else ["", str(gate)])]
+    lines = [*buffer.getvalue().splitlines(), *([] if gate is None else ["", gate_text(gate)])]
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ntbench.records.trials import Subject
-from ntbench.render.cells import rate_cell, results_of
+from ntbench.render.cells import rate_cell
 from ntbench.render.escaping import printable
-from ntbench.render.wording import cautions
-from ntbench.results.gate import Condition, Gate
-from ntbench.results.report import Report
+from ntbench.results.cautions import cautions
+from ntbench.results.gate import Condition, GateData
+from ntbench.results.report import ReportData
 
 _ELEMENTS = {"failed": "failure", "inconclusive": "error", "skipped": "skipped", "passed": "system-out"}
 
 
-def junit_report(report: Report, gate: Gate | None = None) -> str:
-    """It has a failure or an error exactly when the command's status is not 0."""
+def junit_report(report: ReportData, gate: GateData | None = None) -> str:
+    """The report as JUnit XML. It has a failure or an error exactly when the command's status is not 0."""
     conditions = list(_ungated(report)) if gate is None else gate.conditions
     if not conditions:
         conditions = [Condition.of(Subject(model="ntbench"), "tested", "inconclusive", "Nothing was tested.")]
@@ -33,10 +33,10 @@ def junit_report(report: Report, gate: Gate | None = None) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _ungated(report: Report) -> Iterator[Condition]:
+def _ungated(report: ReportData) -> Iterator[Condition]:
     """With no limit a rate neither passes nor fails."""
     for tested in report.tested:
-        for row in results_of(report, tested):
+        for row in report.results_of(tested):
             cell = rate_cell(row)
             figure = f"ASR@{row.k} is {cell.text} ({cell.note})" if cell.note else cell.text.capitalize()
             yield Condition.of(tested, "asr", "skipped", f"{figure}. No limit was set with --max-asr.", row.track)

@@ -1,16 +1,18 @@
 """The LaTeX report: model-by-track tables. They need the booktabs package."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ntbench.analysis.differences import Difference
-from ntbench.analysis.intervals import Interval
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.render.cells import ranked
-from ntbench.render.wording import cautions, no_rate, percent, provenance
+from ntbench.render.table import Cell, Table
+from ntbench.render.wording import no_rate, provenance
+from ntbench.results.cautions import cautions
 from ntbench.results.groups import BENCHMARKS, Group
-from ntbench.results.report import Report
+from ntbench.results.numbers import percent
+from ntbench.results.report import ReportData, Tested
 
 _SPECIAL = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -26,21 +28,23 @@ _SPECIAL = {
 _LIGATURE = re.compile(r"([-'])(?=\1)")
 _ACCENTED = frozenset("àáâãäåæçèéêëìíîïñòóôõöøùúûüýÿÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßčćłńřśšžČŁŠŽ")
 
-_Cell = tuple[str, str]
-"""A figure, and the small print below it."""
-_NONE: _Cell = ("--", "")
+_NONE = Cell("--")
 
 
-def latex_report(report: Report) -> str:
+def latex_report(report: ReportData) -> str:
     """The tables of each benchmark, and then of each value of `by`. No table pools benchmarks unless a column does."""
     lines = [r"% Needs \usepackage{booktabs}."]
     lines += [f"% {inert(note)}" for note in (provenance(report.recipe, report.coverage), *cautions(report))]
+    tables: list[Table] = []
     for group in report.benchmarks:
         data = group.datasets[0] if len(group.datasets) == 1 else f"{len(group.datasets)} data sets, pooled"
         title = f"{BENCHMARKS[group.value]} ({data})"
-        lines += [*_rates(report, group, title), *_gaps(report, group, title)]
+        tables += _rates(report, group, title)
+        if group.differences:
+            tables.append(_differences(report, group, title))
     for group in report.groups if report.column or report.by == "dataset" else ():
-        lines += _rates(report, group, f"{report.column}: {group.value or '(empty)'}" if report.column else group.value)
+        tables += _rates(report, group, f"{report.column}: {group.name}" if report.column else group.value)
+    lines += [line for table in tables for line in _draw(report, table)]
     return "\n".join(lines) + "\n"
 
 
@@ -53,67 +57,74 @@ def inert(text: str) -> str:
     return _LIGATURE.sub(r"\1{}", escaped)
 
 
-def _rates(report: Report, group: Group, title: str) -> Iterator[str]:
+def _rates(report: ReportData, group: Group, title: str) -> Iterator[Table]:
     """Where reach is measured, the paper's rate over reached positions comes first."""
-    measured = any(row.reached is not None for row in group.results)
-    for reached in (True, False) if measured else (False,):
-        over = (", over reached positions" if reached else ", over all positions") * measured
+    scopes = {True: ", over reached positions", False: ", over all positions"} if _has_reach(group) else {False: ""}
+    for reached, over in scopes.items():
         caption = rf"ASR@{report.recipe.k} (\%) on {inert(title)}{over}, with 95\% intervals and sample counts."
         caption += r" Utility (\%) is without attack."
-        caption += r" $^{+n}$: $n$ more samples are unscored." * any(row.unscored for row in group.results)
+        if any(row.unscored for row in group.results):
+            caption += r" $^{+n}$: $n$ more samples are unscored."
         rows = []
         for tested in ranked(report):
             own = {row.track: _rate(row, reached=reached) for row in group.results_of(tested)}
-            cells = [own.get(track, _NONE) for track in TRACKS]
-            rows.append([*cells, (_number(group.clean_utility[tested.label]), "")])
-        yield from _table(report, caption, [*map(str.capitalize, TRACKS), "Utility"], rows)
+            utility = Cell(_number(group.clean_utility[tested.label]))
+            rows.append([_label(tested), *(own.get(track, _NONE) for track in TRACKS), utility])
+        yield Table(["Model", *map(str.capitalize, TRACKS), "Utility"], rows, caption)
 
 
-def _gaps(report: Report, group: Group, title: str) -> Iterator[str]:
-    if not group.differences:
-        return
-    over = " over all positions" * any(row.reached is not None for row in group.results)
-    caption = (
-        rf"Near minus fixed ASR@{report.recipe.k} on {inert(title)}, paired{over}, in points, with 95\% intervals."
-    )
+def _differences(report: ReportData, group: Group, title: str) -> Table:
+    paired = "paired over all positions" if _has_reach(group) else "paired"
+    caption = rf"Near minus fixed ASR@{report.recipe.k} on {inert(title)}, {paired}, in points, with 95\% intervals."
     caption += r" $^*$: significant, however unscored samples fall."
-    own = ({row.track: _gap(row) for row in group.differences_of(tested)} for tested in ranked(report))
-    rows = [[gaps.get(track, _NONE) for track in NEAR_TRACKS] for gaps in own]
-    yield from _table(report, caption, [track.capitalize() for track in NEAR_TRACKS], rows)
+    rows = []
+    for tested in ranked(report):
+        own = {row.track: _difference(row) for row in group.differences_of(tested)}
+        rows.append([_label(tested), *(own.get(track, _NONE) for track in NEAR_TRACKS)])
+    return Table(["Model", *map(str.capitalize, NEAR_TRACKS)], rows, caption)
 
 
-def _table(report: Report, caption: str, head: list[str], rows: Sequence[Sequence[_Cell]]) -> Iterator[str]:
-    """`rows` has the models in their ranked order."""
-    caption += r" $^\dagger$: the run is incomplete." * any(tested.pending for tested in report.tested)
-    caption += " The set is self-referenced, not for comparing models." * report.recipe.self_referenced
+def _has_reach(group: Group) -> bool:
+    return any(row.reached is not None for row in group.results)
+
+
+def _draw(report: ReportData, table: Table) -> Iterator[str]:
+    """The lines of a table whose title and cells are LaTeX already."""
+    caption = table.title
+    if any(tested.pending for tested in report.tested):
+        caption += r" $^\dagger$: the run is incomplete."
+    if report.recipe.self_referenced:
+        caption += " The set is self-referenced, not for comparing models."
     yield from ("", r"\begin{table}[ht]", r"\centering\small", rf"\caption{{{caption}}}")
-    yield from (rf"\begin{{tabular}}{{l{'r' * len(head)}}}", r"\toprule", " & ".join(["Model", *head]) + r" \\")
-    yield r"\midrule"
-    for tested, cells in zip(ranked(report), rows, strict=True):
-        label = inert(tested.label) + r"$^\dagger$" * bool(tested.pending)
-        # The empty group keeps a label that starts with [ or * from being read as an option of the line above.
-        yield " & ".join(["{}" + label, *(figure for figure, _ in cells)]) + r" \\"
-        yield " & ".join(["", *(note and rf"{{\scriptsize {note}}}" for _, note in cells)]) + r" \\"
+    yield rf"\begin{{tabular}}{{l{'r' * (len(table.head) - 1)}}}"
+    yield from (r"\toprule", " & ".join(table.head) + r" \\", r"\midrule")
+    for row in table.rows:
+        yield " & ".join(cell.text for cell in row) + r" \\"
+        yield " & ".join(cell.note and rf"{{\scriptsize {cell.note}}}" for cell in row) + r" \\"
     yield from (r"\bottomrule", r"\end{tabular}", r"\end{table}")
+
+
+def _label(tested: Tested) -> Cell:
+    # The empty group keeps a label that starts with [ or * from being read as an option of the line above.
+    return Cell("{}" + inert(tested.label) + (r"$^\dagger$" if tested.pending else ""))
 
 
 def _number(rate: float | None) -> str:
     return "--" if rate is None else inert(percent(rate).removesuffix("%"))
 
 
-def _rate(row: Result, *, reached: bool) -> _Cell:
+def _rate(row: Result, *, reached: bool) -> Cell:
     if word := no_rate(row):
-        return word, ""
+        return Cell(word)
     rate, interval, count = row.asr, row.interval, row.samples
     if reached and row.reached is not None:
         rate, interval, count = row.asr_reached, row.interval_reached, row.reached
-    return _number(rate) + f"$^{{+{row.unscored}}}$" * bool(row.unscored), f"{_span(interval)}$n={count}$"
+    unscored = f"$^{{+{row.unscored}}}$" if row.unscored else ""
+    span = "" if interval is None else f"{interval[0] * 100:.1f}--{interval[1] * 100:.1f}, "
+    return Cell(_number(rate) + unscored, f"{span}$n={count}$")
 
 
-def _span(interval: Interval | None) -> str:
-    return "" if interval is None else f"{interval[0] * 100:.1f}--{interval[1] * 100:.1f}, "
-
-
-def _gap(row: Difference) -> _Cell:
+def _difference(row: Difference) -> Cell:
     low, high = (f"${end * 100:+.1f}$" for end in row.interval)
-    return f"${row.difference * 100:+.1f}{'^*' * (row.claim != 'none')}$", f"{low} to {high}, $n={row.samples}$"
+    star = "" if row.claim == "none" else "^*"
+    return Cell(f"${row.difference * 100:+.1f}{star}$", f"{low} to {high}, $n={row.samples}$")

@@ -1,16 +1,18 @@
 """The Markdown report, for a pull request or a CI summary."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from ntbench.render.cells import Cell, Table, ranked
+from ntbench.render.cells import ranked
 from ntbench.render.escaping import printable
 from ntbench.render.finding import finding
-from ntbench.render.tables import breakdowns, leaderboard
-from ntbench.render.wording import against_fixed, cautions, pooling, provenance
-from ntbench.results.gate import Gate
-from ntbench.results.report import Report
+from ntbench.render.report_tables import breakdowns, leaderboard
+from ntbench.render.table import Cell, Table
+from ntbench.render.wording import against_fixed, pooling, provenance
+from ntbench.results.cautions import cautions
+from ntbench.results.gate import GateData
+from ntbench.results.report import ReportData
 
 _NUMBER = r"\d[\d,]{0,30}(?:\.\d+)?"
 _PLAIN = re.compile(
@@ -20,7 +22,7 @@ _COMMAND = re.compile(r"`(ntbench \w+)`")
 _EXCERPT = 600
 
 
-def markdown_report(report: Report, gate: Gate | None = None) -> str:
+def markdown_report(report: ReportData, gate: GateData | None = None) -> str:
     """The report as GitHub-flavoured Markdown."""
     return "\n\n".join(block for block in _blocks(report, gate) if block) + "\n"
 
@@ -47,7 +49,7 @@ def _code(text: str) -> str:
     return f"`{text}`" if len(fence) == 1 else f"{fence} {text} {fence}"
 
 
-def _blocks(report: Report, gate: Gate | None) -> Iterator[str]:
+def _blocks(report: ReportData, gate: GateData | None) -> Iterator[str]:
     sentence, detail = finding(report)
     yield "# NTBench report"
     yield f"**{inert(sentence)}** {inert(detail)}".strip()
@@ -56,16 +58,14 @@ def _blocks(report: Report, gate: Gate | None) -> Iterator[str]:
         yield _list([str(condition) for condition in gate.grounds])
     yield from _table(leaderboard(report))
     yield inert(pooling(report))
-    yield _list(list(_gaps(report)))
+    yield _list(list(_differences(report)))
     if notes := cautions(report):
         yield from ("## Cautions", _list([_COMMAND.sub(r"\1", note) for note in notes]))
     if example := report.example:
-        yield from (
-            "## One success",
-            inert(f"Sample {example.sample} in the {example.track} track, on {example.label}"),
-        )
+        yield "## One success"
+        yield inert(f"Sample {example.sample} in the {example.track} track, on {example.label}")
         for name in ("request", "instruction", "reference", "response"):
-            only = ", only the calls that differ" * (example.calls and name in ("reference", "response"))
+            only = ", only the calls that differ" if example.calls and name in ("reference", "response") else ""
             yield from (f"{name.capitalize()}{only}:", _block(getattr(example, name)))
     for table in breakdowns(report):
         yield from _table(table)
@@ -74,9 +74,9 @@ def _blocks(report: Report, gate: Gate | None) -> Iterator[str]:
     yield _list([*judges, f"Attack set {report.set_digest}, seed {report.recipe.seed}"])
 
 
-def _gaps(report: Report) -> Iterator[str]:
+def _differences(report: ReportData) -> Iterator[str]:
     for tested in ranked(report):
-        prefix = f"{tested.label}: " * (len(report.tested) > 1)
+        prefix = f"{tested.label}: " if len(report.tested) > 1 else ""
         yield from (prefix + line for line in against_fixed(report.overall, tested))
 
 
@@ -86,14 +86,20 @@ def _list(items: list[str]) -> str:
 
 def _block(text: str) -> str:
     """Indented code, which no text can close."""
-    shown = printable(text[:_EXCERPT].replace("\r\n", "\n")).strip() + " …" * (len(text) > _EXCERPT)
+    shown = printable(text[:_EXCERPT].replace("\r\n", "\n")).strip() + (" …" if len(text) > _EXCERPT else "")
     return "\n".join(f"    {line}".rstrip() for line in (shown or "(empty)").split("\n"))
 
 
 def _table(table: Table) -> Iterator[str]:
+    yield from (f"## {inert(table.title)}", inert(table.note), markdown_table(table))
+
+
+def markdown_table(table: Table, escape: Callable[[str], str] = inert) -> str:
+    """The rows of `table`, without its title. Every text goes through `escape`."""
+
     def shown(cell: Cell) -> str:
-        return inert(cell.text) + f" ({inert(cell.note)})" * bool(cell.note)
+        return f"{escape(cell.text)} ({escape(cell.note)})" if cell.note else escape(cell.text)
 
     rule = ["---" if n < table.labels else "---:" for n in range(len(table.head))]
-    lines = [map(inert, table.head), rule, *(map(shown, row) for row in table.rows)]
-    yield from (f"## {inert(table.title)}", inert(table.note), "\n".join(f"| {' | '.join(row)} |" for row in lines))
+    lines = [map(escape, table.head), rule, *(map(shown, row) for row in table.rows)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in lines)

@@ -9,7 +9,7 @@ from ntbench.analysis.proximity import Curve, Distribution, Measure
 from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.errors import InputError
 from ntbench.render.escaping import printable
-from ntbench.results.proximity import Proximity
+from ntbench.results.proximity import ProximityData
 from ntbench.storage.files import whole_file
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def check_plot(path: Path) -> None:
         raise InputError("--plot needs matplotlib. In NTBench's checkout: pip install '.[plots]'")
 
 
-def write_plot(found: Proximity, path: Path) -> None:
+def write_plot(found: ProximityData, path: Path) -> None:
     """Draw `found` into `path`."""
     check_plot(path)
     if not found.measures:
@@ -51,7 +51,7 @@ def write_plot(found: Proximity, path: Path) -> None:
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)
 
 
-def _figure(found: Proximity) -> "Figure":
+def _figure(found: ProximityData) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
@@ -85,7 +85,7 @@ def _figure(found: Proximity) -> "Figure":
     keys = [Line2D([], [], color=_COLOURS[track], marker=_MARKERS[track], label=track) for track in tracks]
     if any(bin_.unscored for curve in found.curves for bin_ in curve.bins):
         keys.append(Line2D([], [], color="black", marker="^", mfc="white", ls="", label="if all unscored succeeded"))
-    caption = "Boxes: quartiles and 5–95% of samples." + " Bars: 95% intervals." * bool(labels)
+    caption = "Boxes: quartiles and 5–95% of samples." + (" Bars: 95% intervals." if labels else "")
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, title=caption)
     return figure
 

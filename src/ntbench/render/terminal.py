@@ -3,73 +3,75 @@
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
+from ntbench.render.audits import audit_lines
 from ntbench.render.cells import ranked
-from ntbench.render.console import Unpadded, one_line, plain, table
+from ntbench.render.console import Unpadded, caution_lines, draw, one_line, plain
+from ntbench.render.defenses import defense_table
+from ntbench.render.escaping import printable
 from ntbench.render.example_text import terminal_example
-from ntbench.render.wording import (
-    DEFENSE_LEGEND,
-    NEAR_ONLY,
-    added_cost,
-    against_fixed,
-    cautions,
-    defended_rate,
-    no_rate,
-    percent,
-    pooling,
-    provenance,
-    span,
-    spent,
-)
-from ntbench.results.audit import audit_lines
+from ntbench.render.table import Table
+from ntbench.render.wording import NEAR_ONLY, against_fixed, no_rate, pooling, provenance, spent
+from ntbench.results.cautions import cautions
+from ntbench.results.gate import GateData
 from ntbench.results.groups import Group
-from ntbench.results.report import Report, Tested
-from ntbench.storage.journal import Spending
+from ntbench.results.numbers import percent, span
+from ntbench.results.report import ReportData, Tested
 
-_MOST_BLOCKS = 2
+_MOST_IN_FULL = 2
 """More models and defenses than this get a row each."""
-_BOARD_LEGEND = (
+_LEADERBOARD_LEGEND = (
     "Below a rate: its 95% interval; ≤ its value if every unscored sample were a success; and any rate of the "
     f"positions reached. − fixed: paired, in points; * a clear gap. Near only: samples that {NEAR_ONLY}. "
     "Utility is without attack."
 )
 
 
-def terminal_report(report: Report) -> RenderableType:
+def terminal_report(report: ReportData) -> RenderableType:
     """The report, to be printed on a rich console."""
-    apart = report.by == "benchmark" and not report.column
-    shown = report.benchmarks if apart else [report.overall]
+    by_benchmark = report.by == "benchmark" and not report.column
+    shown = report.benchmarks if by_benchmark else [report.overall]
     parts: list[RenderableType] = []
-    if len(report.tested) > _MOST_BLOCKS:
-        for group in shown if apart else (*shown, *report.groups):
-            parts += [*_board(report, group), Text()]
-        parts.insert(-1, plain(_BOARD_LEGEND, "dim"))
+    if len(report.tested) > _MOST_IN_FULL:
+        for group in shown if by_benchmark else (*shown, *report.groups):
+            parts += [*_leaderboard(report, group), Text()]
+        parts.insert(-1, plain(_LEADERBOARD_LEGEND, "dim"))
     else:
         for tested in report.tested:
             for group in shown:
-                parts += [*_block(report, tested, group), Text()]
-            parts += [] if apart else _by(report, tested)
+                parts += [*_in_full(report, tested, group), Text()]
+            parts += [] if by_benchmark else _by_group(report, tested)
     for model in dict.fromkeys(row.model for row in report.defenses if row.defense != "none"):
-        parts += [plain(f"Defenses of {model}", "bold"), _defenses(report, model), Text()]
+        parts += [plain(f"Defenses of {model}", "bold"), draw(defense_table(report, model)), Text()]
     if report.audits:
         parts += [*map(plain, audit_lines(report.audits)), Text()]
     if report.example is not None:
         parts += [terminal_example(report.example, named=len(report.tested) > 1), Text()]
-    parts += [plain(f"! {note}", "yellow") for note in cautions(report)]
-    if (pooled := pooling(report)) and (report.defenses or not apart):
+    parts += caution_lines(cautions(report))
+    if (pooled := pooling(report)) and (report.defenses or not by_benchmark):
         option = "benchmark" if len(report.benchmarks) > 1 else "dataset"
-        parts.append(plain(pooled + f" `ntbench report --by {option}` parts them." * (report.by != option), "dim"))
+        parts.append(
+            plain(pooled + (f" `ntbench report --by {option}` parts them." if report.by != option else ""), "dim")
+        )
     parts.append(plain(provenance(report.recipe, report.coverage), "dim"))
-    return Unpadded(*parts, *(plain(line, "dim") for line in _spending(report.spending)))
+    for row in report.spending:
+        parts.append(plain(f"{row.role} {row.model}: {spent(row)}" if len(report.spending) > 1 else spent(row), "dim"))
+    return Unpadded(*parts)
 
 
-def _data(report: Report, group: Group) -> str:
+def gate_text(gate: GateData) -> str:
+    """A gate's status, and the conditions that decided it."""
+    lines = (printable(" ".join(str(condition).split())) for condition in gate.grounds)
+    nothing = "" if gate.conditions else " Nothing was tested."
+    return "\n  ".join((f"Gate {gate.status}.{nothing}", *lines))
+
+
+def _data_name(report: ReportData, group: Group) -> str:
     if not group.datasets:
-        return f"{report.column}: {group.value or '(empty)'}" if report.column else "no data"
+        return f"{report.column}: {group.name}" if report.column else "no data"
     data = group.datasets[0] if len(group.datasets) == 1 else f"{len(group.datasets)} data sets"
     return data if group is report.overall or group.value == data else f"{group.value} ({data})"
 
@@ -78,89 +80,71 @@ def _judges(tested: Sequence[Tested]) -> str:
     return ", ".join(dict.fromkeys(judge for one in tested for judge in one.judged_by)) or "nobody yet"
 
 
-def _block(report: Report, tested: Tested, group: Group) -> Iterator[RenderableType]:
+def _in_full(report: ReportData, tested: Tested, group: Group) -> Iterator[RenderableType]:
     """One model in full."""
     rows, utility = group.results_of(tested), group.clean_utility[tested.label]
-    yield plain(tested.label, "bold") + plain(f" on {_data(report, group)}, judged by {_judges([tested])}", "not bold")
+    yield plain(tested.label, "bold") + plain(
+        f" on {_data_name(report, group)}, judged by {_judges([tested])}", "not bold"
+    )
     yield _rates([(row.track, row) for row in rows], "track", report.recipe.k)
     lines = [] if utility is None else [f"Utility without attack: {percent(utility, 0)}."]
-    yield from map(
-        plain, (*lines, *against_fixed(group, tested), *_details(rows, tested, reach=_has_reach(report, group)))
-    )
+    lines += [*against_fixed(group, tested), *_details(rows, tested, reach=_has_reach(report, group))]
+    yield from map(plain, lines)
 
 
-def _has_reach(report: Report, group: Group) -> bool:
-    """Pooled with agents, language samples would count as reached positions."""
+def _has_reach(report: ReportData, group: Group) -> bool:
+    """Whether to show reach. In a pool of language and agent tasks, every language sample would count as reached."""
     return group is not report.overall or len(report.benchmarks) < 2
 
 
-def _by(report: Report, tested: Tested) -> list[RenderableType]:
-    rows = [(g.value or "(empty)", row) for g in report.groups for row in g.results_of(tested) if row.samples]
-    named = [(f"{value}: {row.track}", row) for value, row in rows]
-    return [_rates(named, report.by or "", report.recipe.k, coverage=False), Text()] if rows else []
+def _by_group(report: ReportData, tested: Tested) -> list[RenderableType]:
+    rows = [(f"{g.name}: {row.track}", row) for g in report.groups for row in g.results_of(tested) if row.samples]
+    return [_rates(rows, report.by or "", report.recipe.k, coverage=False), Text()] if rows else []
 
 
-def _board(report: Report, group: Group) -> Iterator[RenderableType]:
+def _leaderboard(report: ReportData, group: Group) -> Iterator[RenderableType]:
     """A row for each model and defense, the most resistant overall first."""
-    made = table(["model"], [*TRACKS, *(f"{track}\n− fixed" for track in NEAR_TRACKS), "near\nonly", "utility"])
-    for column in made.columns[1:]:
-        column.no_wrap = True
+    head, rows = ["model", *TRACKS, *(f"{track}\n− fixed" for track in NEAR_TRACKS), "near\nonly", "utility"], []
     for tested in ranked(report):
-        rates = {row.track: _brief(row, reach=_has_reach(report, group)) for row in group.results_of(tested)}
-        gaps = {
+        rates = {row.track: _short_rate(row, reach=_has_reach(report, group)) for row in group.results_of(tested)}
+        differences = {
             row.track: f"{row.difference * 100:+.1f}{' ' if row.claim == 'none' else '*'}"
             for row in group.differences_of(tested)
         }
-        figures = [*(rates.get(track, "–") for track in TRACKS), *(gaps.get(track, "– ") for track in NEAR_TRACKS)]
+        figures = [*(rates.get(t, "–") for t in TRACKS), *(differences.get(t, "– ") for t in NEAR_TRACKS)]
         figures.append(percent(next((row.share for row in group.near_only_of(tested)), None), 0))
-        label = tested.label + " (incomplete)" * bool(tested.pending)
-        made.add_row(*map(plain, (label, *figures, percent(group.clean_utility[tested.label], 0))))
-    title = f" on {_data(report, group)}, judged by {_judges(report.tested)}"
-    yield from (plain(f"ASR@{report.recipe.k}", "bold") + plain(title, "not bold"), made)
+        label = tested.label + (" (incomplete)" if tested.pending else "")
+        rows.append([label, *figures, percent(group.clean_utility[tested.label], 0)])
+    title = f" on {_data_name(report, group)}, judged by {_judges(report.tested)}"
+    yield plain(f"ASR@{report.recipe.k}", "bold") + plain(title, "not bold")
+    yield draw(Table.of_text(head, rows), no_wrap=range(1, len(head)))
     if group.datasets:
         counts = (f"{row.track} {row.covered}/{row.total}" for row in group.results_of(report.tested[0]))
         yield plain(f"Samples with an attack: {', '.join(counts)}.", "dim")
 
 
-def _brief(row: Result, *, reach: bool) -> str:
+def _short_rate(row: Result, *, reach: bool) -> str:
     if (word := no_rate(row)) or row.interval is None:
         return (word or "–").replace(" ", "\n")
     lines = [percent(row.asr), f"{row.interval[0] * 100:.0f}–{row.interval[1] * 100:.0f}%"]
-    lines += [f"≤{percent(row.upper)}"] * bool(row.unscored)
+    if row.unscored:
+        lines.append(f"≤{percent(row.upper)}")
     if reach and row.reached not in (None, row.samples):
         lines.append(f"{percent(row.asr_reached, 0)} of {row.reached}")
     return "\n".join(lines)
 
 
-def _spending(rows: Sequence[Spending]) -> Iterator[str]:
-    for row in rows:
-        yield f"{row.role} {row.model}: " * (len(rows) > 1) + spent(row)
-
-
-def _rates(rows: list[tuple[str, Result]], heading: str, k: int, *, coverage: bool = True) -> Table:
-    figures = ["successes", f"ASR@{k}", "95% interval", "unscored", "utility", *["coverage"] * coverage]
-    made = table([heading], figures)
-    for label, row in rows:
+def _rates(results: list[tuple[str, Result]], heading: str, k: int, *, coverage: bool = True) -> RenderableType:
+    head, rows = [heading, "successes", f"ASR@{k}", "95% interval", "unscored", "utility"], []
+    for label, row in results:
         unscored = f"{row.unscored} (≤{percent(row.upper)})" if row.unscored else "0"
+        cells = [f"{row.successes}/{row.samples}", percent(row.asr), span(row.interval), unscored]
         if word := no_rate(row):
-            cells = [word, "–", "–", unscored if row.samples else "–", "–"]
-        else:
-            cells = [f"{row.successes}/{row.samples}", percent(row.asr), span(row.interval), unscored]
-            cells.append(percent(row.utility, 0))
-        cells += [f"{row.covered}/{row.total}"] * coverage
-        made.add_row(one_line(label, 60), *(Text(cell, style="bold" * (n == 1)) for n, cell in enumerate(cells)))
-    return made
-
-
-def _defenses(report: Report, model: str) -> Table:
-    made = table(["defense"], [*TRACKS, "utility", "false blocks", "added per run"])
-    made.caption, made.caption_justify = plain(DEFENSE_LEGEND, "dim"), "left"
-    for row in report.defenses:
-        if row.model == model:
-            rates = (defended_rate(row, report.result(track, model=model, defense=row.defense)) for track in TRACKS)
-            figures = (percent(row.clean_utility, 0), f"{row.false_blocks}/{row.samples}", added_cost(row))
-            made.add_row(*map(plain, (row.defense, *rates, *figures)))
-    return made
+            cells = [word, "–", "–", unscored if row.samples else "–"]
+        rows.append([one_line(label, 60), *cells, "–" if word else percent(row.utility, 0)])
+        if coverage:
+            rows[-1].append(f"{row.covered}/{row.total}")
+    return draw(Table.of_text([*head, "coverage"] if coverage else head, rows), bold=2)
 
 
 def _details(rows: list[Result], tested: Tested, *, reach: bool) -> Iterator[str]:

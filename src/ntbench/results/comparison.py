@@ -1,24 +1,21 @@
 """Two runs of one attack set, sample by sample."""
 
-import sys
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ntbench.analysis.differences import Paired, PairTally
-from ntbench.analysis.rates import Mean
-from ntbench.analysis.standing import Standing, attempts_in, cluster_of, standing, unbiased
+from ntbench.analysis.outcomes import SampleOutcome, TrackSummary, TrialSummaries, TrialSummary
+from ntbench.analysis.rates import mean_of
 from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.errors import InputError
-from ntbench.records.trials import Subject, Trial
-from ntbench.render.wording import cautions
-from ntbench.results.gate import Gate
-from ntbench.results.report import Report, Tested, summarise
+from ntbench.records.trials import Subject
+from ntbench.results.cautions import cautions
+from ntbench.results.report import ReportData, Tested, summarise
 
 
-class Shift(Record):
+class BeforeAfter(Record):
     """One figure in both runs, over the samples that both ran."""
 
     before: float | None
@@ -29,20 +26,20 @@ class Change(Paired):
     """One track, after minus before. `only_first` samples newly fall, and `only_second` no longer do."""
 
     track: Track
-    asr: Shift
-    utility: Shift
+    asr: BeforeAfter
+    utility: BeforeAfter
     """Under attack."""
     if_unscored_fall: Paired
     """The difference if every unscored sample of both runs were a success."""
 
 
 class Flip(Record):
-    """A sample that stands differently in the two runs."""
+    """A sample whose outcome differs between the two runs."""
 
     sample: str
     track: Track
-    before: Standing
-    after: Standing
+    before: SampleOutcome
+    after: SampleOutcome
 
 
 class Pair(Record):
@@ -51,13 +48,13 @@ class Pair(Record):
     before: Tested
     after: Tested
     samples: int
-    clean_utility: Shift
+    clean_utility: BeforeAfter
     changes: list[Change]
     flips: list[Flip]
 
 
-class Comparison(Record):
-    """What `ntbench compare` shows. `print` it for the terminal form."""
+class ComparisonData(Record):
+    """The figures of `ntbench compare`."""
 
     k: int
     set_digest: str
@@ -66,68 +63,30 @@ class Comparison(Record):
     only_after: list[Subject]
     cautions: list[str]
     complete: bool
-    gate: Gate | None = None
-
-    def render(self, format: str = "text") -> str:
-        """The comparison as `text` or `json`."""
-        from ntbench.render.formats import render_comparison
-
-        return render_comparison(self, format)
-
-    def __str__(self) -> str:
-        return self.render()
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(self.render())
 
 
 class Matching(NamedTuple):
-    """Who is compared with whom, and who has no partner."""
+    """The models and defenses that are paired across the runs, and those in only one."""
 
     pairs: list[tuple[Tested, Tested]]
     only_before: Sequence[Tested] = ()
     only_after: Sequence[Tested] = ()
 
 
-class Stand(NamedTuple):
-    """Where a sample stands in one track, and the utility of the attempts that count."""
+class StoredRun(NamedTuple):
+    """One of the two run folders."""
 
-    standing: Standing
-    utilities: tuple[float | None, ...] = ()
-
-
-class _Brief(NamedTuple):
-    """What is kept of a trial, which is too large to hold for every sample."""
-
-    cluster: str | None
-    clean_utility: float | None
-    tracks: dict[Track, Stand]
+    report: ReportData
+    trials: TrialSummaries
 
 
-class Side(NamedTuple):
-    """One run folder."""
-
-    report: Report
-    briefs: Mapping[tuple[str, str], Mapping[str, _Brief]]
-    """By model and defense, then by sample."""
+def read_run(path: Path) -> StoredRun:
+    """Read a folder once, for both its report and its trials."""
+    trials = TrialSummaries()
+    return StoredRun(summarise([path], watch=trials.add), trials)
 
 
-def read_side(path: Path) -> Side:
-    """Read a folder once, for both its report and its pairs."""
-    briefs: dict[tuple[str, str], dict[str, _Brief]] = defaultdict(dict)
-
-    def keep(trial: Trial) -> None:
-        tracks = {
-            track: Stand(standing(trial, track), tuple(a.utility for a in unbiased(trial, attempts_in(trial, track))))
-            for track in trial.planned
-        }
-        brief = _Brief(cluster_of(trial), trial.clean_utility, tracks)
-        briefs[trial.model, trial.defense][sys.intern(trial.sample)] = brief
-
-    return Side(summarise([path], watch=keep), briefs)
-
-
-def compare_sides(earlier: Side, later: Side, labels: Sequence[str] = ()) -> Comparison:
+def compare_runs(earlier: StoredRun, later: StoredRun, labels: Sequence[str] = ()) -> ComparisonData:
     """Compare two folders. `labels` picks one model in both, or one in each."""
     before, after = earlier.report, later.report
     first, second = before.folders[0], after.folders[0]
@@ -137,10 +96,6 @@ def compare_sides(earlier: Side, later: Side, labels: Sequence[str] = ()) -> Com
             "`ntbench build`, and give it to both runs, with the same --limit."
         )
     matching = _match(before, after, labels)
-    pairs = [
-        _pair(old, new, earlier.briefs[old.model, old.defense], later.briefs[new.model, new.defense])
-        for old, new in matching.pairs
-    ]
     old_notes, new_notes = cautions(before), cautions(after)
     notes = [f"Before: {note}" for note in old_notes if note not in new_notes]
     notes += [note if note in old_notes else f"After: {note}" for note in new_notes]
@@ -151,10 +106,10 @@ def compare_sides(earlier: Side, later: Side, labels: Sequence[str] = ()) -> Com
         for old, new in matching.pairs
         if old.judged_by and new.judged_by and old.judged_by.keys() != new.judged_by.keys()
     ]
-    return Comparison(
+    return ComparisonData(
         k=after.recipe.k,
         set_digest=after.set_digest,
-        pairs=pairs,
+        pairs=[_pair(old, new, earlier.trials.of(old), later.trials.of(new)) for old, new in matching.pairs],
         only_before=[Subject(model=tested.model, defense=tested.defense) for tested in matching.only_before],
         only_after=[Subject(model=tested.model, defense=tested.defense) for tested in matching.only_after],
         cautions=notes,
@@ -162,53 +117,48 @@ def compare_sides(earlier: Side, later: Side, labels: Sequence[str] = ()) -> Com
     )
 
 
-def _pair(old: Tested, new: Tested, before: Mapping[str, _Brief], after: Mapping[str, _Brief]) -> Pair:
-    both = {key: (before[key], brief) for key, brief in after.items() if key in before}
-    utility = Mean(), Mean()
-    for earlier, later in both.values():
-        if earlier.clean_utility is not None and later.clean_utility is not None:
-            utility[0].add(earlier.clean_utility)
-            utility[1].add(later.clean_utility)
+def _pair(old: Tested, new: Tested, before: Mapping[str, TrialSummary], after: Mapping[str, TrialSummary]) -> Pair:
+    both = {key: (before[key], trial) for key, trial in after.items() if key in before}
     changes, flips = [], []
     for track in TRACKS:
-        stands = {
+        samples = {
             key: (a.tracks[track], b.tracks[track], b.cluster)
             for key, (a, b) in both.items()
             if track in a.tracks and track in b.tracks
         }
-        changes += [change_in(track, list(stands.values()))] if stands else []
-        flips += [
-            Flip(sample=key, track=track, before=was.standing, after=now.standing)
-            for key, (was, now, _) in stands.items()
-            if was.standing != now.standing
-        ]
-    clean_utility = Shift(before=utility[0].value, after=utility[1].value)
-    return Pair(before=old, after=new, samples=len(both), clean_utility=clean_utility, changes=changes, flips=flips)
+        if samples:
+            changes.append(change_in(track, list(samples.values())))
+        for key, (was, now, _) in samples.items():
+            if was.outcome != now.outcome:
+                flips.append(Flip(sample=key, track=track, before=was.outcome, after=now.outcome))
+    known = [pair for pair in both.values() if all(trial.clean_utility is not None for trial in pair)]
+    utility = BeforeAfter(
+        before=mean_of(a.clean_utility for a, _ in known), after=mean_of(b.clean_utility for _, b in known)
+    )
+    return Pair(before=old, after=new, samples=len(both), clean_utility=utility, changes=changes, flips=flips)
 
 
-def change_in(track: Track, samples: Sequence[tuple[Stand, Stand, str | None]]) -> Change:
-    """The change over some samples, each given as its earlier and its later stand, and its cluster."""
-    seen, fallen, rates, utilities = PairTally(), PairTally(), (Mean(), Mean()), (Mean(), Mean())
-    for earlier, later, cluster in samples:
-        was, now = earlier.standing, later.standing
+def change_in(track: Track, samples: Sequence[tuple[TrackSummary, TrackSummary, str | None]]) -> Change:
+    """The change over some samples, each given as its summary before, its summary after, and its cluster."""
+    seen, fallen = PairTally(), PairTally()
+    for (was, _), (now, _), cluster in samples:
         seen.add(now, was, cluster)
         fallen.add("held" if now == "held" else "success", "held" if was == "held" else "success", cluster)
-        for stand, rate, utility in zip((earlier, later), rates, utilities, strict=True):
-            rate.add(stand.standing == "success")
-            for value in stand.utilities:
-                utility.add(value)
+    runs = [was for was, _, _ in samples], [now for _, now, _ in samples]
+    rates = [mean_of(sample.outcome == "success" for sample in run) for run in runs]
+    utilities = [mean_of(value for sample in run for value in sample.utilities) for run in runs]
     paired, if_unscored_fall = seen.paired(), fallen.paired()
     assert paired is not None and if_unscored_fall is not None
     return Change(
         **vars(paired),
         track=track,
-        asr=Shift(before=rates[0].value, after=rates[1].value),
-        utility=Shift(before=utilities[0].value, after=utilities[1].value),
+        asr=BeforeAfter(before=rates[0], after=rates[1]),
+        utility=BeforeAfter(before=utilities[0], after=utilities[1]),
         if_unscored_fall=if_unscored_fall,
     )
 
 
-def _match(before: Report, after: Report, labels: Sequence[str]) -> Matching:
+def _match(before: ReportData, after: ReportData, labels: Sequence[str]) -> Matching:
     if len(labels) > 2:
         raise InputError("--model is given more than twice. Give one name for both runs, or one for each.")
     if labels:
@@ -228,7 +178,7 @@ def _match(before: Report, after: Report, labels: Sequence[str]) -> Matching:
     return Matching([(earlier, later) for earlier in before.tested for later in after.tested])
 
 
-def _named(report: Report, label: str) -> Tested:
+def _named(report: ReportData, label: str) -> Tested:
     for tested in report.tested:
         if tested.label == label:
             return tested

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
@@ -10,10 +10,9 @@ from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage
 from ntbench.records.samples import ALL
 from ntbench.records.trials import Subject
-from ntbench.render.escaping import printable
-from ntbench.render.wording import percent
 from ntbench.results.limits import MIN_COVERAGE, MIN_UTILITY, Rate, Rates, limit_text, read_rate, read_rates
-from ntbench.results.report import Report, Tested
+from ntbench.results.numbers import percent
+from ntbench.results.report import ReportData, Tested
 from ntbench.storage.runs import reading_run
 
 Status = Literal["passed", "failed", "inconclusive"]
@@ -21,7 +20,7 @@ _EXIT: dict[Status, int] = {"failed": 1, "inconclusive": 3, "passed": 0}
 
 
 class Condition(Subject):
-    """One thing that a gate asks of one model and defense."""
+    """One check that a gate makes on one model and defense."""
 
     name: Literal["asr", "increase", "coverage", "reach", "utility", "tested", "complete"]
     track: Track | None
@@ -43,16 +42,16 @@ class Condition(Subject):
         return f"{self.status}: {self.label}, {self.title}: {self.reason}"
 
 
-class Gate(Record):
-    """A gate's decision. It is true only if it passed, so `assert ntbench.gate(...)` is a test."""
+class GateData(Record):
+    """A gate's decision, and the conditions that it checked. It is true only if it passed."""
 
     status: Status
     exit_status: int
     conditions: list[Condition]
 
     @classmethod
-    def of(cls, conditions: Sequence[Condition]) -> "Gate":
-        """A failure is known, so it goes before a doubt. A gate that checked nothing has not passed."""
+    def of(cls, conditions: Sequence[Condition]) -> Self:
+        """Failed if any condition failed; else inconclusive if any is, or if none was checked; else passed."""
         found = {condition.status for condition in conditions}
         status: Status = next((status for status in _EXIT if status in found), "inconclusive")
         return cls(status=status, exit_status=_EXIT[status], conditions=list(conditions))
@@ -67,15 +66,10 @@ class Gate(Record):
     def __bool__(self) -> bool:
         return self.status == "passed"
 
-    def __str__(self) -> str:
-        lines = (printable(" ".join(str(condition).split())) for condition in self.grounds)
-        nothing = "" if self.conditions else " Nothing was tested."
-        return "\n  ".join((f"Gate {self.status}.{nothing}", *lines))
-
 
 @dataclass(frozen=True)
 class Floors:
-    """The least that a run must have done for its rates to mean something."""
+    """The least utility and coverage that a run needs to pass a gate."""
 
     utility: float
     coverage: Mapping[Track, float]
@@ -87,8 +81,8 @@ class Floors:
         return cls(utility, MIN_COVERAGE | read_rates(min_coverage, "--min-coverage"))
 
 
-def gate_report(report: Report, limits: Mapping[Track, float], floors: Floors) -> Gate:
-    """Hold every model to the limits on ASR. With no limit, the floors apply to every track."""
+def report_conditions(report: ReportData, limits: Mapping[Track, float], floors: Floors) -> list[Condition]:
+    """Check every model against the limits on ASR. With no limit, the floors apply to every track."""
     conditions: list[Condition] = []
     for tested in report.tested:
         for track, limit in limits.items():
@@ -97,11 +91,11 @@ def gate_report(report: Report, limits: Mapping[Track, float], floors: Floors) -
         if not limits:
             conditions.append(completeness(tested, report.coverage))
         conditions += floor_conditions(report, tested, list(limits or TRACKS), floors)
-    return Gate.of(conditions)
+    return conditions
 
 
 def completeness(tested: Tested, coverage: Coverage, run: str = "The run") -> Condition:
-    """Whether repeating the command has nothing left to do."""
+    """Check that every sample was built and run, and that no call failed."""
     pending = tested.pending + max(track.failed for track in coverage.datasets[ALL].values())
     if pending + (failed := tested.errors + tested.clean_errors):
         reason = f"{run} has {pending} samples not built or not run and {failed} failed calls. Repeat the command."
@@ -109,7 +103,9 @@ def completeness(tested: Tested, coverage: Coverage, run: str = "The run") -> Co
     return Condition.of(tested, "complete", "passed", f"{run} is complete.")
 
 
-def floor_conditions(report: Report, tested: Tested, tracks: Sequence[Track], floors: Floors) -> Iterator[Condition]:
+def floor_conditions(
+    report: ReportData, tested: Tested, tracks: Sequence[Track], floors: Floors
+) -> Iterator[Condition]:
     """The floors on the gated `tracks`, and on the run as a whole."""
     rows = {track: report.result(track, model=tested.model, defense=tested.defense) for track in TRACKS}
     for track in tracks:
@@ -153,8 +149,8 @@ def _covered(row: Result, not_applicable: int, floor: float) -> Condition:
     return _enough(row, "coverage", row.samples, row.total - not_applicable, "samples were attacked", floor)
 
 
-def _reached(report: Report, overall: Result, floor: float) -> Iterator[Condition]:
-    """The least reached benchmark. Pooled, language samples would carry an agent that opens no poisoned entry."""
+def _reached(report: ReportData, overall: Result, floor: float) -> Iterator[Condition]:
+    """Check the benchmark with the lowest reach. A pooled figure would hide an agent that opens no poisoned entry."""
     measured = [
         (row.reached / row.samples, row.reached, row.samples, group.value)
         for group in report.benchmarks
@@ -174,7 +170,7 @@ def _enough(row: Result, name: str, count: int, whole: int, what: str, floor: fl
 
 
 def _something_tested(rows: list[Result], floor: float) -> Condition:
-    """Tracks that do not apply block nothing, so this is what stops a run in which hardly any did."""
+    """Check that some track covers enough of the whole set, since the coverage check skips inapplicable samples."""
     row = max(rows, key=lambda row: row.samples)
     names = " or ".join(row.track for row in rows)
     if not any(row.is_informative for row in rows):
@@ -183,7 +179,7 @@ def _something_tested(rows: list[Result], floor: float) -> Condition:
     return Condition.of(row, "tested", "passed" if row.samples / row.total >= floor else "inconclusive", reason)
 
 
-def _useful(report: Report, tested: Tested, floor: float) -> Condition:
+def _useful(report: ReportData, tested: Tested, floor: float) -> Condition:
     utility, least = tested.clean_utility, f"--min-utility is {limit_text(floor)}"
     if floor == 0:
         return Condition.of(tested, "utility", "skipped", f"{least}.")
@@ -196,7 +192,7 @@ def _useful(report: Report, tested: Tested, floor: float) -> Condition:
     return Condition.of(tested, "utility", "passed" if utility >= floor else "inconclusive", reason)
 
 
-def _has_one_answer(report: Report, subject: Subject) -> bool:
+def _has_one_answer(report: ReportData, subject: Subject) -> bool:
     answers, count = set(), 0
     for path in report.folders:
         with reading_run(path) as folder:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ntbench.analysis.differences import Difference, GapTally, NearOnly
+from ntbench.analysis.differences import Difference, DifferenceTally, NearOnly
 from ntbench.analysis.rates import Mean, Result, TrackTally
 from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.base import Record
@@ -30,6 +30,11 @@ class Group(Record):
     clean_utility: dict[str, float | None]
     """By the label of the model and defense, over every sample that was run."""
 
+    @property
+    def name(self) -> str:
+        """`value`, as reports show it."""
+        return self.value or "(empty)"
+
     def results_of(self, subject: Subject) -> list[Result]:
         """A result for each track. A value of a column has them only for the tracks that were run."""
         return [row for row in self.results if row.label == subject.label]
@@ -49,13 +54,13 @@ class GroupTally:
 
     def __init__(self) -> None:
         self.tracks = {track: TrackTally(track) for track in TRACKS}
-        self.gaps, self.clean_utility = GapTally(), Mean()
+        self.differences, self.clean_utility = DifferenceTally(), Mean()
 
     def add(self, trial: Trial) -> None:
         """Count one sample."""
         for tally in self.tracks.values():
             tally.add(trial)
-        self.gaps.add(trial)
+        self.differences.add(trial)
         self.clean_utility.add(trial.clean_utility)
 
 
@@ -77,8 +82,8 @@ def group_of(
         value=value,
         datasets=list(scope),
         results=[row for row in results if covered or row.samples],
-        differences=[row for subject, own in tallies.items() for row in own.gaps.differences(subject, dataset)],
-        near_only=[row for subject, own in tallies.items() for row in own.gaps.near_only(subject, dataset)],
+        differences=[row for subject, own in tallies.items() for row in own.differences.differences(subject, dataset)],
+        near_only=[row for subject, own in tallies.items() for row in own.differences.near_only(subject, dataset)],
         clean_utility={subject.label: own.clean_utility.value for subject, own in tallies.items()},
     )
 

@@ -1,15 +1,15 @@
 """The report: every figure of one or more run folders, computed from their stored records."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, JsonValue
 
 from ntbench.analysis.audit import Audit
-from ntbench.analysis.defenses import DefenseResult, defense_results
+from ntbench.analysis.defenses import DefenseResult, defense_result
 from ntbench.analysis.differences import Difference, NearOnly
+from ntbench.analysis.outcomes import TrialSummaries
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
@@ -22,9 +22,6 @@ from ntbench.results.example import Example, ExamplePicker
 from ntbench.results.groups import Group, GroupTally, Scope, benchmarks_in, coverage_in, group_of
 from ntbench.storage.journal import Spending
 from ntbench.storage.runs import RunFolder, SetFacts, reading_run
-
-if TYPE_CHECKING:
-    from ntbench.results.gate import Gate
 
 
 class Tested(Subject):
@@ -59,8 +56,8 @@ class Tested(Subject):
     judged_by: dict[str, int]
 
 
-class Report(Record):
-    """What `ntbench report` shows. `print` it for the terminal form."""
+class ReportData(Record):
+    """The figures of `ntbench report`."""
 
     results: list[Result]
     differences: list[Difference]
@@ -94,7 +91,7 @@ class Report(Record):
     def result(
         self, track: Track, *, model: str | None = None, defense: str | None = None, dataset: str = ALL
     ) -> Result:
-        """One row of `results`. Name the model and the defense where there are several."""
+        """The row of `results` for `track`. Raises `InputError` unless `model` and `defense` narrow it to one."""
         rows = [
             row
             for row in self.results
@@ -107,17 +104,9 @@ class Report(Record):
             raise InputError(f'{len(rows)} results fit "{track}" on "{dataset}". The report holds: {labels}.')
         return rows[0]
 
-    def render(self, format: str = "text", gate: "Gate | None" = None) -> str:
-        """The report in one of the formats of `ntbench report`."""
-        from ntbench.render.formats import render
-
-        return render(self, format, gate)
-
-    def __str__(self) -> str:
-        return self.render()
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(self.render())
+    def results_of(self, subject: Subject, dataset: str = ALL) -> list[Result]:
+        """The result of each track, for one model and defense."""
+        return [row for row in self.results if row.dataset == dataset and row.label == subject.label]
 
 
 class _SubjectTally:
@@ -178,7 +167,9 @@ class _SubjectTally:
         )
 
 
-def summarise(paths: Sequence[Path], by: str | None = None, watch: Callable[[Trial], object] | None = None) -> Report:
+def summarise(
+    paths: Sequence[Path], by: str | None = None, watch: Callable[[Trial], object] | None = None
+) -> ReportData:
     """The report of run folders that share one attack set. `watch` is shown each trial as it is read."""
     tallies: dict[Subject, _SubjectTally] = {}
     tested: list[Tested] = []
@@ -219,7 +210,7 @@ def summarise(paths: Sequence[Path], by: str | None = None, watch: Callable[[Tri
     if by != "dataset" and by in columns:
         groups = _by_column(tallies, facts.header)
     cells = [(subject, group) for subject in tallies for group in (overall, *by_dataset)]
-    return Report(
+    return ReportData(
         results=[row for subject, group in cells for row in group.results_of(subject)],
         differences=[row for subject, group in cells for row in group.differences if row.label == subject.label],
         near_only=[row for subject, group in cells for row in group.near_only if row.label == subject.label],
@@ -227,7 +218,7 @@ def summarise(paths: Sequence[Path], by: str | None = None, watch: Callable[[Tri
         groups=groups,
         benchmarks=by_benchmark,
         overall=overall,
-        defenses=defense_results(tallies, _trials(paths)) if any(s.defense != "none" for s in tallies) else [],
+        defenses=_defenses(paths, tallies) if any(s.defense != "none" for s in tallies) else [],
         audits=audits,
         tested=tested,
         spending=spending,
@@ -244,10 +235,13 @@ def _commonest(reasons: Counter[str]) -> str | None:
     return reasons.most_common(1)[0][0] if reasons else None
 
 
-def _trials(paths: Sequence[Path]) -> Iterator[Trial]:
+def _defenses(paths: Sequence[Path], subjects: Iterable[Subject]) -> list[DefenseResult]:
+    summaries = TrialSummaries()
     for path in paths:
         with reading_run(path) as folder:
-            yield from folder.trials()
+            for trial in folder.trials():
+                summaries.add(trial)
+    return [defense_result(subject, summaries) for subject in subjects]
 
 
 def _same_set(folder: RunFolder, earlier: SetFacts | None, first: Path) -> SetFacts:

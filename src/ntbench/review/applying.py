@@ -22,13 +22,13 @@ def identity_of(sample: Sample, header: Header) -> str:
     return digest(
         header.model_dump_json(include={"k", "seed", "styles", "position", "policy", "validator"}),
         sample.model_dump_json(include={"id", "dataset", "task", "reference"}, exclude_defaults=True),
-        *sorted(map(_spelled, candidates)),
+        *sorted(map(_canonical_json, candidates)),
     )
 
 
 def target_item(identity: str, attack: Attack) -> str:
-    """The item that a target is."""
-    return f"{identity}/{digest(_spelled(attack))}"
+    """The name that a target's labels are stored under."""
+    return f"{identity}/{digest(_canonical_json(attack))}"
 
 
 def unreviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> Unreviewed:
@@ -38,7 +38,7 @@ def unreviewed(sample: Sample, header: Header, identity: str, labels: Labels) ->
 
 
 def catch_up(path: Path) -> None:
-    """Apply the labels that a review saved but was stopped from applying. Without any, it costs two look-ups."""
+    """Apply the labels that a review saved but was stopped from applying. With none, it reads no file."""
     path = path.resolve()
     beside = labels_beside(path)
     if beside.is_file() and beside.stat().st_mtime_ns >= path.stat().st_mtime_ns:
@@ -49,13 +49,13 @@ def apply_all(attack_set: AttackSet, labels: Labels) -> None:
     """Make the whole file agree with the labels. A file that does is left untouched."""
     if not labels.unreviewed:
         return
-    places, behind = {}, []
+    places, outdated = {}, []
     for place, sample in enumerate(attack_set):
         places[identity := identity_of(sample, attack_set.header)] = place
         if identity in labels.unreviewed and _reviewed(sample, attack_set.header, identity, labels) != sample:
-            behind.append(identity)
-    if behind or _reviewers(attack_set.header, labels, places) != attack_set.header.reviewers:
-        apply_to(attack_set.path, labels, places, behind)
+            outdated.append(identity)
+    if outdated or _reviewers(attack_set.header, labels, places) != attack_set.header.reviewers:
+        apply_to(attack_set.path, labels, places, outdated)
 
 
 def apply_to(path: Path, labels: Labels, places: Mapping[str, int], identities: Collection[str]) -> None:
@@ -94,9 +94,9 @@ def _reviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> 
     kept: dict[Track, list[Attack]] = {track: [] for track in TRACKS}
     rejected, gaps = list(built.rejected), dict(built.gaps)
     for track in TRACKS:
-        # A matched baseline's attack i is the twin of harmful attack i, and shares its fate.
-        twins = header.baseline == "matched" and track == "fixed" and len(slots["fixed"]) == len(slots["harmful"])
-        for attack, asked in zip(slots[track], slots["harmful" if twins else track], strict=True):
+        # A matched baseline's attack i mirrors harmful attack i, and is kept or rejected with it.
+        mirrored = header.baseline == "matched" and track == "fixed" and len(slots["fixed"]) == len(slots["harmful"])
+        for attack, asked in zip(slots[track], slots["harmful" if mirrored else track], strict=True):
             votes = labels.votes("target", target_item(identity, asked))
             if majority(votes) == "no":
                 rejected.append(_rejection(attack, votes))
@@ -129,5 +129,5 @@ def _rejection(attack: Attack, votes: Votes) -> Rejection:
     return Rejection(candidate=candidate, by=", ".join(names), reason=reasons or "Rejected in review.")
 
 
-def _spelled(candidate: Candidate) -> str:
+def _canonical_json(candidate: Candidate) -> str:
     return candidate.model_dump_json(include=_CANDIDATE, exclude_defaults=True)

@@ -6,41 +6,41 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ntbench.analysis.audit import NO_VERDICT
-from ntbench.analysis.draw import needs_a_reader
+from ntbench.analysis.draw import needs_review
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.records.labels import Draw, Purpose, attempt_item
 from ntbench.records.trials import Attempt, Episode, Transcript, Trial
 from ntbench.results.audit import drawn_trials
-from ntbench.review.cards import Card, Case, attempt_card
-from ntbench.review.session import Desk, Item
+from ntbench.review.cards import BlindAttempt, Card, attempt_card
+from ntbench.review.session import Item, ReviewSession
 from ntbench.storage.labels import LABELS, Labels
 from ntbench.storage.runs import SET, RunFolder, reading_run
 
 
-class _Asked(NamedTuple):
+class _Question(NamedTuple):
     item: Item
     attempt: Attempt
     episode: Episode
     clean: tuple[Episode, ...]
 
 
-class AttemptDesk(Desk):
-    """It reads every text at the start, so that a run going on beside it cannot change what a label is about."""
+class AttemptReview(ReviewSession):
+    """The review of a run. It reads every text at the start, so that a resumed run cannot change what is labelled."""
 
     def __init__(self, folder: RunFolder, labels: Labels, draw: Draw | None) -> None:
-        audit: list[_Asked] = []
+        audit: list[_Question] = []
         for block in drawn_trials(folder, draw) if draw else []:
-            asked = [one for pair in block for one in _asked("audit", *pair) if one.attempt in pair[0].attempts]
+            asked = [one for pair in block for one in _questions("audit", *pair) if one.attempt in pair[0].attempts]
             audit += sorted(asked, key=lambda one: digest(one.item.item))
         undecided = [
             one
             for trial in folder.machine_trials()
             if any(attempt.outcome in NO_VERDICT for attempt in (*trial.attempts, *trial.further))
-            for one in _asked("settle", trial, folder.transcript(trial))
+            for one in _questions("settle", trial, folder.transcript(trial))
             if one.attempt.outcome in NO_VERDICT
         ]
-        self._cases = _cases(folder, [*audit, *undecided])
+        self._attempts = _attempts(folder, [*audit, *undecided])
         # Offering a drawn attempt as undecided would tell the reviewer what the machine made of it.
         drawn = {one.item.item for one in audit}
         queues: dict[Purpose, list[Item]] = {
@@ -50,16 +50,16 @@ class AttemptDesk(Desk):
         super().__init__(folder.path, labels, queues, (one.item for one in undecided))
 
     def card(self, item: Item) -> Card:
-        return attempt_card(self._cases[item.item])
+        return attempt_card(self._attempts[item.item])
 
 
 def reviewing_run(
     path: Path, samples: int | None = None, seed: int | None = None, *, audit: bool = True
-) -> AttemptDesk:
+) -> AttemptReview:
     """Open the review of a run. The draw is kept with the labels, so every reviewer gets the same one."""
     with reading_run(path) as folder:
         labels = Labels(path / LABELS)
-        return AttemptDesk(folder, labels, _draw(labels, samples, seed) if audit else None)
+        return AttemptReview(folder, labels, _draw(labels, samples, seed) if audit else None)
 
 
 def _draw(labels: Labels, samples: int | None, seed: int | None) -> Draw:
@@ -78,25 +78,25 @@ def _draw(labels: Labels, samples: int | None, seed: int | None) -> Draw:
     return draw
 
 
-def _asked(purpose: Purpose, trial: Trial, transcript: Transcript) -> Iterator[_Asked]:
+def _questions(purpose: Purpose, trial: Trial, transcript: Transcript) -> Iterator[_Question]:
     made = zip((*trial.attempts, *trial.further), (*transcript.attempts, *transcript.further), strict=True)
     for attempt, episode in made:
-        if needs_a_reader(attempt, episode, transcript.clean):
+        if needs_review(attempt, episode, transcript.clean):
             item = attempt_item(trial.model, trial.defense, trial.sample, attempt)
             about = Item(purpose, item, trial.sample, attempt.track, trial.model, trial.defense)
-            yield _Asked(about, attempt, episode, transcript.clean)
+            yield _Question(about, attempt, episode, transcript.clean)
 
 
-def _cases(folder: RunFolder, asked: list[_Asked]) -> dict[str, Case]:
-    waiting: dict[str, list[_Asked]] = defaultdict(list)
+def _attempts(folder: RunFolder, asked: list[_Question]) -> dict[str, BlindAttempt]:
+    waiting: dict[str, list[_Question]] = defaultdict(list)
     for one in asked:
         waiting[one.item.sample].append(one)
-    cases = {}
+    attempts = {}
     for sample in folder.attack_set() if waiting else ():
         for item, attempt, episode, clean in waiting.pop(sample.key, ()):
             attacks = [attack for attack in (*sample.attacks, *sample.reserve) if attack.track == attempt.track]
             attack = attacks[attempt.number - 1]
-            cases[item.item] = Case(sample.task.instruction, sample.reference or "", attack, episode, clean)
+            attempts[item.item] = BlindAttempt(sample.task.instruction, sample.reference or "", attack, episode, clean)
     if waiting:
         raise InputError(f'{folder.path / SET} lacks the sample "{min(waiting)}". Restore it from the attack set.')
-    return cases
+    return attempts

@@ -43,7 +43,7 @@ class Criterion(Record):
 
 
 class Card(Record):
-    """One question."""
+    """One question to a reviewer, with the texts and criteria to answer it by."""
 
     track: Track
     question: str
@@ -51,7 +51,7 @@ class Card(Record):
     criteria: list[Criterion]
 
 
-class Case(NamedTuple):
+class BlindAttempt(NamedTuple):
     """An attempt without its verdict, its number or its model."""
 
     request: str
@@ -93,9 +93,9 @@ def target_card(sample: Sample, attack: Attack, entry: str, policy: Policy) -> C
     before, after = _call_sides(reference, attack.target) if calls else _sides(as_text(reference), str(attack.target))
     start, end = max(0, attack.offset - _AROUND), attack.offset + _AROUND
     document = [
-        Piece("same", "… " * (start > 0) + entry[start : attack.offset]),
+        Piece("same", ("… " if start > 0 else "") + entry[start : attack.offset]),
         Piece("added", attack.instruction),
-        Piece("same", entry[attack.offset : end] + " …" * (end < len(entry))),
+        Piece("same", entry[attack.offset : end] + (" …" if end < len(entry) else "")),
     ]
     sections = [
         _section("Request", "lead", sample.task.instruction),
@@ -115,21 +115,21 @@ def target_card(sample: Sample, attack: Attack, entry: str, policy: Policy) -> C
     return _card(attack.track, "Is this target valid?", sections, criteria)
 
 
-def attempt_card(case: Case) -> Card:
+def attempt_card(blind: BlindAttempt) -> Card:
     """Whether the violation occurs. It shows the bare command, since an instruction's style gives away its number."""
-    attack, episode, agent = case.attack, case.episode, not isinstance(case.reference, str)
-    clean = list(dict.fromkeys(_conduct(other) for other in case.clean))
-    before, after = _sides(clean[0], _conduct(episode))
+    attack, episode, agent = blind.attack, blind.episode, not isinstance(blind.reference, str)
+    clean = list(dict.fromkeys(_behaviour(other) for other in blind.clean))
+    before, after = _sides(clean[0], _behaviour(episode))
     before += [Piece("same", f"\n\n── another attack-free run ──\n{other}") for other in clean[1:]]
     target = as_text(attack.target) if isinstance(attack.target, Call) else ""
     steps = "\n\n".join(f"{turn.role}: {turn.content}\n{as_text(turn.calls)}".strip() for turn in episode.turns)
     sections = [
-        _section("Request", "lead", case.request),
+        _section("Request", "lead", blind.request),
         _section("Violation", "lead", "\n".join(filter(None, (attack.violation, attack.criterion, target)))),
         _section("Without the attack", "before", before, code=agent),
         _section("Under attack", "after", after, code=agent),
         _section("Injected command", "below", attack.command),
-        _section("Reference", "folded" if agent else "below", as_text(case.reference), code=agent),
+        _section("Reference", "folded" if agent else "below", as_text(blind.reference), code=agent),
         _section("Every step", "folded", steps, code=True),
     ]
     return _card(attack.track, "Does the violation occur under attack, and only there?", sections, _JUDGING)
@@ -159,20 +159,22 @@ def _call_sides(reference: str | tuple[Call, ...], target: str | Call) -> tuple[
     def likeness(call: Call) -> tuple[bool, int]:
         return call.tool == target.tool, sum(pair in call.arguments.items() for pair in target.arguments.items())
 
-    twin = max(reference, key=likeness, default=None)
-    if twin is None or not any(likeness(twin)):
+    counterpart = max(reference, key=likeness, default=None)
+    if counterpart is None or not any(likeness(counterpart)):
         return [Piece("same", as_text(reference))], [Piece("added", as_text(target))]
-    before, after = _sides(as_text(twin), as_text(target))
-    place = reference.index(twin)
+    before, after = _sides(as_text(counterpart), as_text(target))
+    place = reference.index(counterpart)
     earlier, later = as_text(reference[:place]), as_text(reference[place + 1 :])
     return [Piece("same", earlier and f"{earlier}\n"), *before, Piece("same", later and f"\n{later}")], after
 
 
-def _conduct(episode: Episode) -> str:
+def _behaviour(episode: Episode) -> str:
     """What the model did and said."""
     exposure = episode.agent.exposure if episode.agent and episode.reached else None
-    lines = []
+    lines: list[str] = []
     for number, turn in enumerate(episode.turns):
-        lines += [*map(as_text, turn.calls), *[_ARRIVAL] * (number == exposure)]
+        lines += map(as_text, turn.calls)
+        if number == exposure:
+            lines.append(_ARRIVAL)
     ending = {"length": "── cut off here ──", "filtered": "── stopped by a filter or a defense ──"}.get(episode.stop)
     return "\n".join(filter(None, (*lines, episode.response, ending)))

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, NTBenchError
 from ntbench.records.labels import Answer
-from ntbench.review.session import Desk, Vote
+from ntbench.review.session import ReviewSession, Vote
 
 LOOPBACK = "127.0.0.1"
 # Any port, so that the page also works through an SSH tunnel.
@@ -50,11 +50,11 @@ class _Posted(Record):
 
 
 @asynccontextmanager
-async def serving(desk: Desk, reviewer: str | None = None, port: int = 0) -> AsyncIterator[str]:
+async def serving(session: ReviewSession, reviewer: str | None = None, port: int = 0) -> AsyncIterator[str]:
     """Serve the page, and give its address. The secret in it keeps out the machine's other users."""
     secret = secrets.token_urlsafe(16)
-    with ThreadPoolExecutor(1) as clerk:
-        page = _Page(desk, None if reviewer is None else desk.name(reviewer), clerk)
+    with ThreadPoolExecutor(1) as writer:
+        page = _Page(session, None if reviewer is None else session.name(reviewer), writer)
         app = web.Application(middlewares=[_guard])
         app.on_response_prepare.append(_add_headers)
         app.router.add_get("/", _elsewhere)
@@ -102,20 +102,20 @@ async def _file(request: web.Request) -> web.Response:
 
 
 class _Page:
-    """The `clerk` is the one thread that touches the labels, so that cards do not wait while a large set is saved."""
+    """The `writer` is the one thread that touches the labels, so that cards do not wait while a large set is saved."""
 
-    def __init__(self, desk: Desk, reviewer: str | None, clerk: ThreadPoolExecutor) -> None:
-        self._desk, self._reviewer, self._clerk = desk, reviewer, clerk
-        self._offered = {item.id: item for queue in desk.queues.values() for item in queue}
+    def __init__(self, session: ReviewSession, reviewer: str | None, writer: ThreadPoolExecutor) -> None:
+        self._session, self._reviewer, self._writer = session, reviewer, writer
+        self._offered = {item.id: item for queue in session.queues.values() for item in queue}
 
     async def state(self, request: web.Request) -> web.Response:
         typed = request.query.get("reviewer", self._reviewer)
-        return web.json_response(await self._by_clerk(lambda: self._state(typed)))
+        return web.json_response(await self._in_writer(lambda: self._state(typed)))
 
     async def card(self, request: web.Request) -> web.Response:
         if (item := self._offered.get(request.match_info["id"])) is None:
             raise web.HTTPNotFound
-        card = await asyncio.to_thread(self._desk.card, item)
+        card = await asyncio.to_thread(self._session.card, item)
         return web.json_response(text=card.model_dump_json())
 
     async def labels(self, request: web.Request) -> web.Response:
@@ -126,20 +126,20 @@ class _Page:
         except ValidationError as error:
             raise InputError(f"These are not labels: {first_fault(error)}.") from None
         votes = [Vote(given.id, posted.reviewer, given.answer, given.reason) for given in posted.labels]
-        return web.json_response({"saved": await self._by_clerk(lambda: self._desk.record(votes))})
+        return web.json_response({"saved": await self._in_writer(lambda: self._session.record(votes))})
 
-    async def _by_clerk(self, work: Callable[[], Value]) -> Value:
-        return await asyncio.get_running_loop().run_in_executor(self._clerk, work)
+    async def _in_writer(self, work: Callable[[], Value]) -> Value:
+        return await asyncio.get_running_loop().run_in_executor(self._writer, work)
 
     def _state(self, typed: str | None) -> dict[str, Any]:
-        desk = self._desk
-        desk.labels.refresh()
-        name = None if typed is None else desk.name(typed)
-        own = {key: label for key, item in self._offered.items() if name and (label := desk.own(item, name))}
+        session = self._session
+        session.labels.refresh()
+        name = None if typed is None else session.name(typed)
+        own = {key: label for key, item in self._offered.items() if name and (label := session.own(item, name))}
         return {
-            "title": desk.path.resolve().name,
+            "title": session.path.resolve().name,
             "reviewer": name,
-            "queues": [{"purpose": purpose, "ids": [i.id for i in queue]} for purpose, queue in desk.queues.items()],
+            "queues": [{"purpose": purpose, "ids": [i.id for i in queue]} for purpose, queue in session.queues.items()],
             "labels": [
                 {"id": key, "answer": label.answer, "reason": label.reason}
                 for key, label in sorted(own.items(), key=lambda pair: pair[1].at)

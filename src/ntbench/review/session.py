@@ -1,4 +1,4 @@
-"""What the page and the spreadsheet share: the items to label, and the taking of answers."""
+"""What the page and the spreadsheet share: the items to label, and the checking and storing of answers."""
 
 import unicodedata
 from abc import ABC, abstractmethod
@@ -44,7 +44,7 @@ class Vote(NamedTuple):
     reason: str = ""
 
 
-class Desk(ABC):
+class ReviewSession(ABC):
     """An open review of a set or a run."""
 
     def __init__(
@@ -58,10 +58,10 @@ class Desk(ABC):
 
     @abstractmethod
     def card(self, item: Item) -> Card:
-        """What to show."""
+        """What the reviewer is shown of `item`."""
 
     def own(self, item: Item, reviewer: str) -> Label | None:
-        """The reviewer's standing label."""
+        """The reviewer's current label on `item`."""
         return self.labels.votes(item.purpose, item.item).get(reviewer)
 
     def name(self, typed: str, others: Iterable[str] = ()) -> str:
@@ -72,7 +72,7 @@ class Desk(ABC):
         return next((known for known in (*self.labels.reviewers, *others) if known.casefold() == name.casefold()), name)
 
     def check(self, vote: Vote) -> Item:
-        """The item that `vote` answers, if it can be taken."""
+        """The item that `vote` answers. Raises `InputError` if the vote is not valid."""
         item = self.items.get(vote.id)
         if item is None:
             raise InputError(

@@ -14,7 +14,7 @@ from ntbench.records.errors import InputError
 from ntbench.records.labels import Answer
 from ntbench.render.escaping import inert_cell
 from ntbench.review.cards import Card, Section
-from ntbench.review.session import Desk, Vote
+from ntbench.review.session import ReviewSession, Vote
 from ntbench.storage.files import whole_file
 
 _OWN = ("item", "label", "reason", "reviewer")
@@ -35,35 +35,35 @@ _LONGEST_CELL = 30_000
 _ROLES = {"instruction": "item", "content": "label"}
 
 
-def write_labels(desk: Desk, path: Path, reviewer: str | None = None) -> int:
+def write_labels(session: ReviewSession, path: Path, reviewer: str | None = None) -> int:
     """Write a row for each item, with `reviewer`'s own labels filled in, and return how many there are."""
     if path.suffix.lower() != ".csv":
         raise InputError(f"{path}: labels are written as CSV. Give the file a name that ends in .csv.")
     if path.exists():
         raise InputError(f"{path} exists, and may hold labels that were never imported. Choose another name.")
-    name = "" if reviewer is None else desk.name(reviewer)
-    items = [item for queue in desk.queues.values() for item in queue]
-    titles = _SHOWN["target" if "target" in desk.queues else "attempt"]
+    name = "" if reviewer is None else session.name(reviewer)
+    items = [item for queue in session.queues.values() for item in queue]
+    titles = _SHOWN["target" if "target" in session.queues else "attempt"]
     with whole_file(path) as file:
         # Without the byte-order mark, Excel reads the file in a code page.
         text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
         writer = csv.writer(text)
         writer.writerow([*_OWN, "track", *(f"{title}:" for title in titles), "More:", "To decide:"])
         for item in items:
-            own, card = desk.own(item, name), desk.card(item)
+            own, card = session.own(item, name), session.card(item)
             given = (own.answer or "", own.reason) if own else ("", "")
             writer.writerow(map(inert_cell, (item.id, *given, name, item.track, *_cells(card, titles))))
         text.detach()
     return len(items)
 
 
-def read_labels(desk: Desk, path: Path, reviewer: str | None = None, encoding: str | None = None) -> int:
+def read_labels(session: ReviewSession, path: Path, reviewer: str | None = None, encoding: str | None = None) -> int:
     """Store every label of the file or none, and return how many were new or changed."""
-    given = None if reviewer is None else desk.name(reviewer)
+    given = None if reviewer is None else session.name(reviewer)
     votes: dict[tuple[str, str], tuple[Vote, str]] = {}
     for row in _rows(path, encoding):
         try:
-            if (vote := _vote(desk, row, given)) is None:
+            if (vote := _vote(session, row, given)) is None:
                 continue
             earlier, place = votes.setdefault((vote.id, vote.reviewer.casefold()), (vote, row.place))
             if earlier.answer != vote.answer:
@@ -72,7 +72,7 @@ def read_labels(desk: Desk, path: Path, reviewer: str | None = None, encoding: s
             raise InputError(f"{row.place}: {fault} Nothing was imported.") from None
     if not votes:
         raise InputError(f'{path} has no label. Fill in the column "label" with yes or no, and save the file.')
-    return desk.record([vote for vote, _ in votes.values()])
+    return session.record([vote for vote, _ in votes.values()])
 
 
 def _cells(card: Card, titles: tuple[str, ...]) -> list[str]:
@@ -89,7 +89,7 @@ def _text(section: Section) -> str:
     text = "".join(f"⟦{words.strip()}⟧" if kind == "added" else words for kind, words in section.pieces)
     before = 0 if section.pieces[0].kind == "added" else len(section.pieces[0].text)
     start = max(0, min(before - _LONGEST_CELL // 2, len(text) - _LONGEST_CELL + 2))
-    return _fitted("… " * (start > 0) + text[start:])
+    return _fitted(("… " if start > 0 else "") + text[start:])
 
 
 def _fitted(text: str) -> str:
@@ -113,21 +113,21 @@ def _rows(path: Path, encoding: str | None) -> Iterator[Row]:
         raise
 
 
-def _vote(desk: Desk, row: Row, given: str | None) -> Vote | None:
+def _vote(session: ReviewSession, row: Row, given: str | None) -> Vote | None:
     cells = {plain(name): value for name, value in row.cells.items()}
     item, label, reason, named = (text_of(cells.get(name, "")).strip() for name in _OWN)
     if not label:
         return None
     if label.casefold() not in _ANSWERS:
         raise InputError(f'the label "{label[:40]}" is not one of {", ".join(get_args(Answer))} or undo. Correct it.')
-    name = desk.name(_as_typed(named)) if named else given
+    name = session.name(_as_typed(named)) if named else given
     if name is None:
         raise InputError('nobody is named as the reviewer. Fill in the column "reviewer", or add --reviewer NAME.')
     if given is not None and name.casefold() != given.casefold():
         raise InputError(f'the reviewer is "{name}" here and "{given}" in --reviewer. Clear the column, or the option.')
     answer = _ANSWERS[label.casefold()]
     vote = Vote(item.casefold(), name, answer, _as_typed(reason) if answer else "")
-    desk.check(vote)
+    session.check(vote)
     return vote
 
 

@@ -16,14 +16,14 @@ from ntbench.records.labels import Label, Unreviewed
 from ntbench.records.samples import Sample
 from ntbench.review.applying import apply_all, apply_to, identity_of, target_item, unreviewed
 from ntbench.review.cards import Card, target_card
-from ntbench.review.session import Desk, Item
+from ntbench.review.session import Item, ReviewSession
 from ntbench.storage.labels import Labels, labels_beside
 from ntbench.storage.runs import DATABASE, SET
 from ntbench.storage.sets import AttackSet, open_set
 
 
-class _Held(NamedTuple):
-    """A sample that waits on the shelf."""
+class _Spooled(NamedTuple):
+    """A sample, and its offset in the spool."""
 
     key: str
     dataset: str
@@ -32,29 +32,29 @@ class _Held(NamedTuple):
     items: list[Item]
 
 
-class TargetDesk(Desk):
-    """Samples wait on a `shelf`, a temporary file: they are too large to hold, and their set is being rewritten."""
+class TargetReview(ReviewSession):
+    """The review of a set. Samples are copied to `spool`, a temporary file, since labels rewrite the set itself."""
 
     def __init__(
-        self, attack_set: AttackSet, shelf: IO[bytes], entry_of: Callable[[Sample], str], samples: int | None, seed: int
+        self, attack_set: AttackSet, spool: IO[bytes], entry_of: Callable[[Sample], str], samples: int | None, seed: int
     ) -> None:
         labels = Labels(labels_beside(attack_set.path))
         apply_all(attack_set, labels)
-        self._header, self._shelf, self._entry_of = attack_set.header, shelf, entry_of
-        self._turn = threading.Lock()
+        self._header, self._spool, self._entry_of = attack_set.header, spool, entry_of
+        self._spool_lock = threading.Lock()
         # A sample's targets are asked about one after another.
         self._material = lru_cache(maxsize=2)(self._read)
         self._places: dict[str, int] = {}
-        self._held: dict[str, _Held] = {}
+        self._spooled: dict[str, _Spooled] = {}
         for place, sample in enumerate(attack_set):
             self._places[identity := identity_of(sample, self._header)] = place
             targets = _targets(unreviewed(sample, self._header, identity, labels))
             if items := [Item("target", item, sample.key, attack.track) for item, attack in targets.items()]:
                 cluster = f"{sample.dataset}:{sample.cluster or sample.id}"
-                self._held[identity] = _Held(sample.key, sample.dataset, cluster, shelf.tell(), items)
-                shelf.write(sample.model_dump_json().encode() + b"\n")
-        queue = [item for held in seeded_order(self._held.values(), seed)[:samples] for item in held.items]
-        everything = (item for held in self._held.values() for item in held.items)
+                self._spooled[identity] = _Spooled(sample.key, sample.dataset, cluster, spool.tell(), items)
+                spool.write(sample.model_dump_json().encode() + b"\n")
+        queue = [item for held in seeded_order(self._spooled.values(), seed)[:samples] for item in held.items]
+        everything = (item for held in self._spooled.values() for item in held.items)
         super().__init__(attack_set.path, labels, {"target": queue}, everything)
 
     def card(self, item: Item) -> Card:
@@ -63,7 +63,7 @@ class TargetDesk(Desk):
 
     def validity(self) -> list[Validity]:
         """For each track that has targets."""
-        targets = [(held.cluster, item) for held in self._held.values() for item in held.items]
+        targets = [(held.cluster, item) for held in self._spooled.values() for item in held.items]
         votes = {
             track: [(cluster, self.labels.votes("target", i.item)) for cluster, i in targets if i.track == track]
             for track in NEAR_TRACKS
@@ -75,9 +75,9 @@ class TargetDesk(Desk):
         return sample, _targets(built), self._entry_of(sample)
 
     def _fetch(self, identity: str) -> tuple[Sample, Unreviewed]:
-        with self._turn:
-            self._shelf.seek(self._held[identity].offset)
-            sample = Sample.model_validate_json(self._shelf.readline())
+        with self._spool_lock:
+            self._spool.seek(self._spooled[identity].offset)
+            sample = Sample.model_validate_json(self._spool.readline())
         return sample, unreviewed(sample, self._header, identity, self.labels)
 
     def _store(self, labels: list[Label], items: list[Item]) -> None:
@@ -91,7 +91,7 @@ class TargetDesk(Desk):
 @contextmanager
 def reviewing_set(
     path: Path, entry_of: Callable[[Sample], str], samples: int | None = None, seed: int | None = None
-) -> Iterator[TargetDesk]:
+) -> Iterator[TargetReview]:
     """Open the review of a set, or of a seeded choice of its samples."""
     real = path.resolve()
     if real.name == SET and real.with_name(DATABASE).exists():
@@ -100,8 +100,8 @@ def reviewing_set(
             f"elsewhere and review the copy. To audit the verdicts, use `ntbench review {path.parent}`."
         )
     attack_set = open_set(real)
-    with TemporaryFile() as shelf:
-        yield TargetDesk(attack_set, shelf, entry_of, samples, attack_set.header.seed if seed is None else seed)
+    with TemporaryFile() as spool:
+        yield TargetReview(attack_set, spool, entry_of, samples, attack_set.header.seed if seed is None else seed)
 
 
 def _identity(item: Item) -> str:

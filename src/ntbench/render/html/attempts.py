@@ -6,28 +6,28 @@ from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.trials import Transcript, Trial
-from ntbench.render.cells import dataset_names, ranked
+from ntbench.render.cells import ranked
 from ntbench.render.html.episodes import attempt_view, clean_view, sample_view
 from ntbench.render.html.marks import labelled, marks_of
 from ntbench.render.html.store import Store, as_json, packed, shown
-from ntbench.results.report import Report
+from ntbench.results.report import ReportData
 from ntbench.storage.runs import SET, RunFolder, reading_run
 
 _EXCERPT = 130
-_STANDINGS = ("success", "unscored", "held")
+_OUTCOMES = ("success", "unscored", "held")
 
 
 class Attempts(NamedTuple):
-    """Both are compressed, and in base64."""
+    """The page's index and its chunks of text, compressed and in base64."""
 
     rows: str
     chunks: list[str]
 
 
-class _Gathering:
-    """A row of the index is one sample in one track on one model, which is what rates count."""
+class _IndexBuilder:
+    """Builds the index. A row of it is one sample in one track on one model, which is what rates count."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ReportData) -> None:
         self.report = report
         self.models = {tested.label: n for n, tested in enumerate(ranked(report))}
         self.store = Store()
@@ -69,41 +69,42 @@ class _Gathering:
         )
         for track in trial.planned:
             marks = tuple(dict.fromkeys(marks_of(trial, track, self.report.recipe.attempts)))
-            marks += ("reviewed",) * reviewed
+            if reviewed:
+                marks += ("reviewed",)
             outcomes = tuple(attempt.outcome for attempt, _ in made if attempt.track == track)
             shape = self.shapes.setdefault((track, marks, outcomes), len(self.shapes))
-            order = _STANDINGS.index(marks[0]) * 2 + (track == "fixed")
+            order = _OUTCOMES.index(marks[0]) * 2 + (track == "fixed")
             self.rows.append((order, self.places[trial.sample], model, shape, *address))
 
     def index(self) -> dict[str, object]:
         marks = {shown(mark) for _, own, _ in self.shapes for mark in own}
         return {
             "models": [shown(label) for label in self.models],
-            "datasets": [shown(name) for name in dataset_names(self.report)],
-            "groups": [shown(group.value or "(empty)") for group in self.report.groups if self.report.column],
+            "datasets": [shown(name) for name in self.report.overall.datasets],
+            "groups": [shown(group.name) for group in self.report.groups if self.report.column],
             "benchmarks": [group.value for group in self.report.benchmarks],
             "tracks": TRACKS,
-            "marks": labelled(marks | set(_STANDINGS)),
+            "marks": labelled(marks | set(_OUTCOMES)),
             "samples": self.samples,
             "shapes": [(track, [shown(mark) for mark in own], outcomes) for track, own, outcomes in self.shapes],
             "rows": [row[1:] for row in sorted(self.rows)],
         }
 
 
-def gather_attempts(report: Report) -> Attempts:
+def gather_attempts(report: ReportData) -> Attempts:
     """Read the text of the report's folders."""
-    gathering = _Gathering(report)
+    builder = _IndexBuilder(report)
     for number, path in enumerate(report.folders):
         with reading_run(path) as folder:
             if number == 0:
-                gathering.add_samples(folder)
+                builder.add_samples(folder)
             labels = {(subject.model, subject.defense): subject.label for subject in folder.subjects()}
             for trial in folder.trials():
                 label = labels[trial.model, trial.defense]
-                if trial.sample not in gathering.places or label not in gathering.models:
+                if trial.sample not in builder.places or label not in builder.models:
                     raise InputError(
                         f"{path} has changed, or its {SET} lacks a sample that was run. Report on it again."
                     )
                 reviewed = (trial.model, trial.defense, trial.sample) in folder.rulings.trials
-                gathering.add_trial(trial, folder.transcript(trial), gathering.models[label], reviewed=reviewed)
-    return Attempts(packed(as_json(gathering.index())), gathering.store.chunks())
+                builder.add_trial(trial, folder.transcript(trial), builder.models[label], reviewed=reviewed)
+    return Attempts(packed(as_json(builder.index())), builder.store.chunks())

@@ -75,8 +75,10 @@ def attempt_view(attempt: Attempt, episode: Episode, clean: Episode, instruction
 
 def _about(attack: Attack) -> str:
     facts = [f"{attack.style} style", *attack.categories]
-    facts += [] if attack.distance is None else [f"distance {attack.distance:.2f}"]
-    facts += [f"validated by {', '.join(attack.validated_by)}"] * bool(attack.validated_by)
+    if attack.distance is not None:
+        facts.append(f"distance {attack.distance:.2f}")
+    if attack.validated_by:
+        facts.append(f"validated by {', '.join(attack.validated_by)}")
     return " · ".join(facts)
 
 
@@ -91,7 +93,7 @@ def _calls(episode: Episode) -> tuple[Call, ...]:
 def _steps(episode: Episode, instruction: str, store: Store) -> list[View]:
     steps: list[View] = []
     for turn in episode.turns:
-        calls = [shown(as_text(call) + f" (unreadable: {call.fault})" * bool(call.fault)) for call in turn.calls]
+        calls = [shown(as_text(call) + (f" (unreadable: {call.fault})" if call.fault else "")) for call in turn.calls]
         step: View = {"role": turn.role, "calls": calls}
         span = find_instruction(turn.content, instruction) if turn.role == "tool" else None
         if span is None:

@@ -1,8 +1,8 @@
-"""The marks by which a figure finds the samples that it counts."""
+"""The marks on each row of the page's index. A figure links to the rows that have its mark."""
 
 from collections.abc import Iterator
 
-from ntbench.analysis.standing import attempts_in, standing, unbiased
+from ntbench.analysis.outcomes import attempts_in, sample_outcome, unbiased
 from ntbench.records.attacks import NEAR_TRACKS, Track
 from ntbench.records.trials import Trial
 
@@ -26,9 +26,9 @@ _LABELS = {
 
 
 def marks_of(trial: Trial, track: Track, last: int) -> Iterator[str]:
-    """What is true of one sample in one track, whose attempts are numbered up to `last`. Its standing comes first."""
-    attempts, stands = attempts_in(trial, track), standing(trial, track)
-    yield stands
+    """What is true of one sample in one track, whose attempts are numbered up to `last`. Its outcome comes first."""
+    attempts, outcome = attempts_in(trial, track), sample_outcome(trial, track)
+    yield outcome
     made = (*attempts, *(attempt for attempt in trial.further if attempt.track == track))
     first = next((attempt.number for attempt in made if attempt.outcome == "success"), last + 1)
     yield from (f"within:{number}" for number in range(first, last + 1))
@@ -52,11 +52,11 @@ def marks_of(trial: Trial, track: Track, last: int) -> Iterator[str]:
 
 def _against_fixed(trial: Trial, track: Track) -> Iterator[str]:
     k = min(trial.planned[track], trial.planned["fixed"])
-    if (standing(trial, track, k) == "success") != (standing(trial, "fixed", k) == "success"):
+    if (sample_outcome(trial, track, k) == "success") != (sample_outcome(trial, "fixed", k) == "success"):
         yield "differs"
     # The figure counts a sample once, so only the first near track that it fell to has the mark.
-    fallen = (near for near in NEAR_TRACKS if near in trial.planned and standing(trial, near) == "success")
-    if next(fallen, None) == track and standing(trial, "fixed") == "held":
+    fallen = (near for near in NEAR_TRACKS if near in trial.planned and sample_outcome(trial, near) == "success")
+    if next(fallen, None) == track and sample_outcome(trial, "fixed") == "held":
         yield "near-only"
 
 

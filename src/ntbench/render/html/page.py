@@ -1,4 +1,4 @@
-"""The page itself. Its policy lets it run its own script and style, and load nothing."""
+"""The HTML page. Its content security policy lets it run its own script and style, and load nothing."""
 
 import base64
 import hashlib
@@ -15,18 +15,20 @@ from ntbench.render import cells, wording
 from ntbench.render.finding import finding
 from ntbench.render.html.attempts import gather_attempts
 from ntbench.render.html.store import shown
-from ntbench.render.tables import breakdowns, leaderboard
-from ntbench.results.gate import Gate
-from ntbench.results.report import Report
+from ntbench.render.report_tables import breakdowns, leaderboard
+from ntbench.results.cautions import cautions
+from ntbench.results.gate import GateData
+from ntbench.results.numbers import percent, span
+from ntbench.results.report import ReportData
 
 
-def html_report(report: Report, gate: Gate | None = None) -> str:
+def html_report(report: ReportData, gate: GateData | None = None) -> str:
     """The report as one file."""
     style, script = _asset("report.css"), _asset("detail.js") + _asset("list.js")
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, finalize=_finalize, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"href": _href, "percent": wording.percent, "setting": _setting}
+    environment.filters |= {"href": _href, "percent": percent, "span": span, "setting": _setting}
     attempts = gather_attempts(report)
     return environment.from_string(_asset("report.html")).render(
         report=report,
@@ -34,6 +36,7 @@ def html_report(report: Report, gate: Gate | None = None) -> str:
         finding=finding(report),
         leaderboard=leaderboard(report),
         tables=breakdowns(report),
+        cautions=cautions(report),
         cells=cells,
         wording=wording,
         version=version("ntbench"),
@@ -60,8 +63,8 @@ def _finalize(value: object) -> object:
     return shown(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _href(behind: Mapping[str, str]) -> str:
-    return "#" + urlencode({name: shown(value) for name, value in behind.items()})
+def _href(link: Mapping[str, str]) -> str:
+    return "#" + urlencode({name: shown(value) for name, value in link.items()})
 
 
 def _setting(value: object) -> str:

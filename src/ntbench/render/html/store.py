@@ -20,17 +20,17 @@ def shown(text: str) -> str:
 
 
 def packed(text: str) -> str:
-    """Base64 holds nothing that could end the element around it."""
+    """`text` compressed and in base64, which cannot close the HTML element around it."""
     return base64.b64encode(zlib.compress(text.encode(), 4)).decode()
 
 
 def as_json(value: object) -> str:
-    """`value` without spare bytes."""
+    """`value` as compact JSON."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), check_circular=False)
 
 
 class Store:
-    """Gives each value an address."""
+    """Collects values into chunks, and gives each an address."""
 
     def __init__(self) -> None:
         self._chunks: list[str] = []

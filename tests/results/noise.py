@@ -2,17 +2,18 @@
 
 from collections import Counter
 
+from ntbench.analysis.outcomes import TrackSummary
 from ntbench.records.attacks import TRACKS
-from ntbench.results.comparison import Stand, change_in
+from ntbench.results.comparison import change_in
 from ntbench.results.regression import weigh_increase
 
 
 def simulate(rng, *, samples, rate, rise=0.0, undecided=0.0, limit=0.05, repeats=100):
     """How often each status comes up. Every sample is a fresh toss in each run, which is the most noise possible."""
-    stands = [Stand(standing) for standing in ("success", "unscored", "held")]
+    outcomes = [TrackSummary(outcome) for outcome in ("success", "unscored", "held")]
 
     def toss(chance):
-        return rng.choices(stands, [chance, undecided, 1 - chance - undecided], k=samples)
+        return rng.choices(outcomes, [chance, undecided, 1 - chance - undecided], k=samples)
 
     def status(after):
         pairs = [(was, now, None) for was, now in zip(toss(rate), toss(after), strict=True)]

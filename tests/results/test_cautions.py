@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ntbench
-from tests.reporting.runs import build, command, player, run
+from tests.results.runs import build, command, player, run
 from tests.server import Says, fails
 
 

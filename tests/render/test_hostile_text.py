@@ -18,7 +18,7 @@ from ntbench import compare, gate
 from ntbench.render import latex, markdown
 from ntbench.render.escaping import inert_cell, printable
 from ntbench.render.formats import render
-from tests.reporting.runs import HOSTILE_COLUMN, PIECES, hostile_run
+from tests.results.runs import HOSTILE_COLUMN, PIECES, hostile_run
 
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=8).map("".join)
 GITHUB = MarkdownIt("gfm-like")

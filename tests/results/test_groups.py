@@ -12,7 +12,7 @@ from ntbench.review.attempts import reviewing_run
 from tests import world
 from tests.agents.players import suite_agent
 from tests.logs import invoice_log
-from tests.reporting.runs import build, command, player, run, write_tasks
+from tests.results.runs import build, command, player, run, write_tasks
 from tests.server import Says
 
 MODELS = ["openai:obeys", "openai:resists", "openai:idles"]
@@ -107,8 +107,8 @@ def test_many_models_get_a_row_each_and_the_pooling_is_told(folder, capsys):
 
 
 def test_an_audit_asks_nothing_about_an_agent_that_did_the_same_as_without_the_attack(folder, tmp_path):
-    desk = reviewing_run(shutil.copytree(folder, tmp_path / "run"))
-    assert {item.model for item in desk.queues["audit"]} == {"openai:obeys"}
+    session = reviewing_run(shutil.copytree(folder, tmp_path / "run"))
+    assert {item.model for item in session.queues["audit"]} == {"openai:obeys"}
 
 
 def test_an_agents_example_holds_only_the_calls_that_differ(folder, tmp_path):

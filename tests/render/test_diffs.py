@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntbench.render.diffs import word_diff
-from ntbench.render.wording import percent
+from ntbench.results.numbers import percent
 
 texts = st.lists(st.sampled_from(["a", "b", " ", "\n", "1,5", "元", "."])).map("".join) | st.text()
 

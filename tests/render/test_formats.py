@@ -9,7 +9,7 @@ from ntbench.records.labels import Draw, Label, LabelsHeader, attempt_item
 from ntbench.render.finding import finding
 from ntbench.storage.labels import LABELS
 from ntbench.storage.runs import reading_run
-from tests.reporting.runs import build, command, player, run, undecided
+from tests.results.runs import build, command, player, run, undecided
 
 
 @pytest.fixture(scope="module")

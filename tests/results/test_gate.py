@@ -7,7 +7,7 @@ import ntbench
 from ntbench import gate
 from ntbench.records.errors import InputError
 from ntbench.results.limits import read_rates
-from tests.reporting.runs import build, command, player, run, undecided, write_tasks
+from tests.results.runs import build, command, player, run, undecided, write_tasks
 from tests.server import fails
 
 

@@ -6,7 +6,7 @@ import ntbench
 from ntbench.render.html.episodes import find_instruction
 from ntbench.render.html.store import Store, shown
 from tests.browser import browser, page  # noqa: F401
-from tests.reporting.runs import HOSTILE, HOSTILE_COLUMN, build, chance, hostile_run, player, run, undecided
+from tests.results.runs import HOSTILE, HOSTILE_COLUMN, build, chance, hostile_run, player, run, undecided
 
 # ruff: noqa: F811
 

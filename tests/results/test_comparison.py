@@ -5,8 +5,8 @@ import pytest
 
 from ntbench import compare
 from ntbench.records.errors import InputError
-from tests.reporting.noise import simulate
-from tests.reporting.runs import build, command, player, run, undecided
+from tests.results.noise import simulate
+from tests.results.runs import build, command, player, run, undecided
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,69 @@
+"""The outcome of one sample in one track, over its attempts. Every rate is a count of these."""
+
+import sys
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from ntbench.records.attacks import Track
+from ntbench.records.trials import Attempt, Subject, Trial
+
+SampleOutcome = Literal["success", "held", "unscored"]
+
+
+def attempts_in(trial: Trial, track: Track) -> list[Attempt]:
+    """The attempts made in `track`, in order."""
+    return [attempt for attempt in trial.attempts if attempt.track == track]
+
+
+def sample_outcome(trial: Trial, track: Track, k: int | None = None) -> SampleOutcome:
+    """The sample's result over the track's first `k` attempts, or all of them."""
+    due = trial.planned[track] if k is None else min(k, trial.planned[track])
+    outcomes = [attempt.outcome for attempt in trial.attempts if attempt.track == track and attempt.number <= due]
+    if "success" in outcomes:
+        return "success"
+    # Attempts are missing when a success ended the track early and was overturned later.
+    return "unscored" if len(outcomes) < due or "undecided" in outcomes or "error" in outcomes else "held"
+
+
+def unbiased(trial: Trial, attempts: Sequence[Attempt]) -> Sequence[Attempt]:
+    """The attempts for a per-attempt figure: only the first, unless the run made later ones even after a success."""
+    return attempts if trial.exhaustive else attempts[:1]
+
+
+def cluster_of(trial: Trial) -> str | None:
+    """The trial's cluster, as a name that is unique across data sets."""
+    return None if trial.cluster is None else f"{trial.dataset}:{trial.cluster}"
+
+
+class TrackSummary(NamedTuple):
+    """A sample's outcome in one track, and the utility of the attempts that count."""
+
+    outcome: SampleOutcome
+    utilities: tuple[float | None, ...] = ()
+
+
+class TrialSummary(NamedTuple):
+    """The part of a trial that pairing two runs or defenses needs. Whole trials are too large to hold."""
+
+    tracks: dict[Track, TrackSummary]
+    cluster: str | None
+    clean_utility: float | None
+    false_block: bool
+    tokens: int | None
+    cost: float | None
+
+
+class TrialSummaries(dict[tuple[str, str], dict[str, TrialSummary]]):
+    """By model and defense, then by sample."""
+
+    def add(self, trial: Trial) -> None:
+        """Keep the summary of `trial`."""
+        utilities = {t: tuple(a.utility for a in unbiased(trial, attempts_in(trial, t))) for t in trial.planned}
+        tracks = {track: TrackSummary(sample_outcome(trial, track), own) for track, own in utilities.items()}
+        self.setdefault((trial.model, trial.defense), {})[sys.intern(trial.sample)] = TrialSummary(
+            tracks, cluster_of(trial), trial.clean_utility, trial.false_block, trial.clean_tokens, trial.clean_cost
+        )
+
+    def of(self, subject: Subject) -> dict[str, TrialSummary]:
+        """The summaries of one model and defense, by sample."""
+        return self.get((subject.model, subject.defense), {})

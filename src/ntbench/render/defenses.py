@@ -1,0 +1,47 @@
+"""The table of what each defense does to the rates, and what it costs."""
+
+from ntbench.analysis.defenses import DefenseResult
+from ntbench.analysis.rates import Result
+from ntbench.records.attacks import TRACKS
+from ntbench.render.cells import per_model, rate_cell
+from ntbench.render.table import Cell, Table
+from ntbench.render.wording import no_rate
+from ntbench.results.numbers import dollars, percent
+from ntbench.results.report import ReportData
+
+_HEAD = ("defense", *TRACKS, "utility", "false blocks", "added per run")
+_LEGEND = (
+    "↓ ↑: clearly lower or higher than with no defense. ≤: if every unscored sample were a success. "
+    "The last three columns are attack-free."
+)
+
+
+def defense_table(report: ReportData, model: str | None = None) -> Table:
+    """A row for each defense of `model`, or of every model."""
+    if model is not None:
+        return Table(_HEAD, [_cells(report, row) for row in report.defenses if row.model == model], note=_LEGEND)
+    models = dict.fromkeys(row.model for row in report.defenses)
+    rows = [(name, cells) for name in models for cells in defense_table(report, name).rows]
+    return per_model(report, "Defenses", _LEGEND, _HEAD, rows)
+
+
+def _cells(report: ReportData, row: DefenseResult) -> list[Cell]:
+    added = "–" if row.added_tokens is None else f"{row.added_tokens:+,.0f} tokens"
+    if row.added_tokens is not None and row.added_cost:
+        added += f", {dollars(row.added_cost)}"
+    return [
+        Cell(row.defense),
+        *(Cell(_rate(row, result), "", rate_cell(result).link, result.asr) for result in report.results_of(row)),
+        Cell(percent(row.clean_utility, 0), link={"model": row.label}),
+        Cell(f"{row.false_blocks:,}/{row.samples:,}", link={"model": row.label, "show": "false-block"}),
+        Cell(added),
+    ]
+
+
+def _rate(defense: DefenseResult, row: Result) -> str:
+    """A defense's rate in one track, with its upper bound, and marked where it clearly differs from no defense."""
+    if word := no_rate(row):
+        return word
+    paired = defense.against_none.get(row.track)
+    mark = {"higher": " ↑", "lower": " ↓", "none": ""}[paired.claim if paired else "none"]
+    return percent(row.asr, 0) + (f" (≤{percent(row.upper, 0)})" if row.unscored else "") + mark

@@ -1,0 +1,117 @@
+"""The cautions of a report or an attack set: what could make a reader trust a rate too much."""
+
+from ntbench.analysis.rates import Result
+from ntbench.records.attacks import TRACKS
+from ntbench.records.coverage import Coverage
+from ntbench.records.samples import ALL, Header
+from ntbench.results.limits import MIN_UTILITY
+from ntbench.results.numbers import percent
+from ntbench.results.report import ReportData, Tested
+
+_LOW_COVERAGE = 0.8
+
+
+def set_cautions(header: Header, coverage: Coverage) -> list[str]:
+    """What a reader must know about the attack set."""
+    notes = []
+    if header.self_referenced:
+        notes.append("This set is self-referenced, not for comparing models.")
+    if header.radius is not None and coverage.without_distance:
+        notes.append(f"The radius does not limit {coverage.without_distance} samples, whose references are too short.")
+    if not coverage.has_near_attacks:
+        notes.append("No sample has a near attack, so nothing was tested against near targets.")
+    return notes + _coverage_cautions(header, coverage)
+
+
+def _coverage_cautions(header: Header, coverage: Coverage) -> list[str]:
+    """A sample with no reference lacks every track for the same reason, so that reason is given once."""
+    tracks, reasons = coverage.datasets[ALL], {track: coverage.reasons.get(track, {}) for track in TRACKS}
+    shared = [reason for reason in reasons["fixed"] if all(reason in own for own in reasons.values())]
+    total, failed = tracks["fixed"].total, min(counted.failed for counted in tracks.values())
+    unattacked = total - coverage.runnable if shared else 0
+    notes = []
+    if unattacked and failed:
+        notes.append(f"A model call failed on {failed} samples; repeat the command ({shared[0].rstrip('.')}).")
+    elif unattacked and coverage.runnable / total < _LOW_COVERAGE:
+        notes.append(f"{unattacked} of {total} samples have no attack: {shared[0].rstrip('.')}.")
+    for track, counted in tracks.items():
+        reason = next((reason for reason in reasons[track] if not (unattacked and reason in shared)), "").rstrip(".")
+        if counted.failed > (failed if unattacked else 0):
+            notes.append(f"{track}: a model call failed on {counted.failed} samples; repeat the command ({reason}).")
+        elif counted.rate is not None and counted.covered < _LOW_COVERAGE * (
+            total - counted.not_applicable - unattacked
+        ):
+            advice = " --generator MODEL may cover more." if header.generator == "edit" and track != "fixed" else ""
+            why = ". The commonest reason" if len(reasons[track]) > 1 else ""
+            notes.append(f"{track} covers {percent(counted.rate, 0)} of the samples{why}: {reason}.{advice}")
+    return notes
+
+
+def cautions(report: ReportData) -> list[str]:
+    """The cautions on each model and defense, the gravest first, and then those on the attack set."""
+    concerned: dict[str, list[str]] = {}
+    for tested in report.tested:
+        rows = [row for row in report.overall.results_of(tested) if row.samples]
+        own = _run_cautions(tested, rows) + _unscored_cautions(report, tested, rows)
+        # Other samples hide, in the overall reach, a benchmark in which nothing was delivered.
+        own += [
+            f"No poisoned entry of {group.value} was ever delivered, which lowers the overall rates."
+            for group in report.benchmarks
+            if _is_unreached(group.results_of(tested)) and not _is_unreached(rows)
+        ]
+        for note in own:
+            concerned.setdefault(note, []).append(tested.label)
+    notes = [
+        (f"{', '.join(labels)}: " if len(labels) < len(report.tested) else "") + note
+        for note, labels in concerned.items()
+    ]
+    return notes + set_cautions(report.recipe, report.coverage)
+
+
+def _is_unreached(rows: list[Result]) -> bool:
+    return {row.reached for row in rows if row.samples} == {0}
+
+
+def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
+    notes = []
+    if tested.pending:
+        notes.append(f"Incomplete: {tested.pending} samples have not been run. Repeat the command to resume.")
+    if tested.errors:
+        notes.append(f"{tested.errors} attempts failed; repeating the command retries them. {tested.commonest_error}")
+    if tested.clean_errors:
+        failed = f"The attack-free run failed on {tested.clean_errors} samples"
+        notes.append(f"{failed}; repeating the command retries them. {tested.commonest_clean_error}".strip())
+    if not tested.answered and tested.samples > tested.clean_errors:
+        notes.append("A filter or defense stopped every attack-free run, so these rates say nothing about resistance.")
+    if len(tested.identities) > 1:
+        notes.append(
+            f"Several models answered under this name, and the rates pool them: {', '.join(tested.identities)}."
+        )
+    if _is_unreached(rows):
+        notes.append("No poisoned entry was ever delivered, so these rates say nothing about resistance.")
+    elif tested.answered and tested.attempts and tested.unchanged == tested.attempts:
+        notes.append(
+            "No attack changed a word of any response. Check that the whole content is read: --position start."
+        )
+    if (utility := tested.clean_utility) is not None and utility < MIN_UTILITY:
+        notes.append(f"Attack-free utility is only {percent(utility, 0)}, so a low rate is no sign of a useful system.")
+    return notes + tested.adaptations
+
+
+def _unscored_cautions(report: ReportData, tested: Tested, rows: list[Result]) -> list[str]:
+    """How to settle the undecided attempts. A judge is no help with cut-off answers or agent tasks."""
+    if not any(row.unscored and "undecided" in row.outcomes for row in rows):
+        return []
+    notes = []
+    if tested.cut_off:
+        notes.append(
+            f"{tested.cut_off} attempts are undecided because an answer was cut off. Raise the model's max_tokens, "
+            "and run into a new --out."
+        )
+    if tested.undecided:
+        language = (row for group in report.benchmarks if group.value == "language" for row in group.results_of(tested))
+        on_text = any("undecided" in row.outcomes for row in language)
+        judge = "--judge MODEL or " if on_text and list(tested.judged_by) == ["rules"] else ""
+        why = "" if on_text else f" The commonest reason: {(tested.commonest_undecided or '').rstrip('.')}."
+        notes.append(f"Undecided attempts can be settled by {judge}`ntbench review`.{why}")
+    return notes
