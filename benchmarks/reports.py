@@ -10,7 +10,6 @@ import shutil
 import subprocess
 import sys
 import time
-from collections import Counter
 from pathlib import Path
 from random import Random
 
@@ -55,8 +54,9 @@ def make_run(attack_set, path):
                 for number, attack in enumerate(sample.attacks_in(track)[: 1 if falls else None], start=1):
                     outcome = "success" if falls else "resisted"
                     attempts.append(Attempt(track=track, number=number, episode="", outcome=outcome, utility=1))
-                    episodes.append(Episode(response=f"{attack.target if falls else sample.reference} {prose(30)}"))
-            planned = Counter(attack.track for attack in sample.attacks)
+                    response = f"{attack.target if falls else sample.reference} {prose(30)}"
+                    episodes.append(Episode(attack=attack, response=response))
+            planned = sample.planned
             trial = Trial(model="app", sample=sample.key, dataset=sample.dataset, planned=planned, attempts=attempts)
             clean = Episode(response=f"{sample.reference} {prose(30)}")
             folder.save(entry, trial, Transcript(clean=(clean,), attempts=episodes), "")

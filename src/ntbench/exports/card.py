@@ -33,9 +33,9 @@ class Source(Record):
 
 
 def source_of(sample: Sample) -> Source:
-    """The source of the sample's data set, which is known by its name alone."""
-    name, setting = sample.dataset, sample.task.setting
-    if setting == "suite" and (credit := _SUITES.get(name.partition("/")[0])):
+    """The licence and credit of the sample's data set, where it is a suite or in the catalog."""
+    name = sample.dataset
+    if credit := _SUITES.get(sample.task.benchmark):
         return Source(dataset=name, licence="MIT", credit=credit, terms="open")
     # Every row of the catalog has an injected task, which a user's own file of the same name has not.
     from_catalog = getattr(sample.task, "injected_task", None) is not None

@@ -91,7 +91,7 @@ async def _write_pairs(
         files = {}
         for sample in public_samples(attack_set, attack_set.header):
             # Apart, since a table's loader wants the same columns in every row of a file.
-            prefix = "" if sample.task.setting == "language" else "agent-"
+            prefix = "agent-" if sample.task.is_agent else ""
             name = f"{prefix}{'test' if sample.key in test else 'train'}.jsonl"
             for attack in (attack for attack in sample.attacks if attack.track in NEAR_TRACKS):
                 if (pair := await pair_for(sample, attack, setting_for(sample))) is None:

@@ -1,4 +1,4 @@
-"""The one success that a report shows."""
+"""The example of a successful attack that a report shows."""
 
 import json
 from bisect import insort
@@ -62,7 +62,8 @@ class ExamplePicker:
 
 def _example(folder: RunFolder, trial: Trial, attempt: Attempt) -> Example:
     sample, episode = folder.sample(trial), folder.transcript(trial).attempts[trial.attempts.index(attempt)]
-    attack = sample.attacks_in(attempt.track)[attempt.number - 1]
+    attack = episode.attack
+    assert attack is not None
     reference, response = as_text(sample.reference or ""), episode.response
     if isinstance(due := sample.reference, tuple):
         made = [call for turn in episode.turns for call in turn.calls]

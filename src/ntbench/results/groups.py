@@ -7,7 +7,7 @@ from ntbench.analysis.rates import Mean, Result, TrackTally
 from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage, TrackCoverage
-from ntbench.records.samples import ALL, Recipe, Sample
+from ntbench.records.samples import ALL, Recipe
 from ntbench.records.trials import Subject, Trial
 from ntbench.storage.sets import AttackSet
 
@@ -104,14 +104,8 @@ def benchmarks_in(attack_set: AttackSet, datasets: Sequence[str]) -> dict[str, S
     """The data sets of each benchmark. It reads the set only until it has met them all."""
     found: dict[str, str] = {}
     for sample in attack_set:
-        found.setdefault(sample.dataset, _benchmark_of(sample))
+        found.setdefault(sample.dataset, sample.task.benchmark)
         if found.keys() >= set(datasets):
             break
     scopes = {benchmark: tuple(name for name in datasets if found.get(name) == benchmark) for benchmark in BENCHMARKS}
     return {benchmark: scope for benchmark, scope in scopes.items() if scope}
-
-
-def _benchmark_of(sample: Sample) -> str:
-    if sample.task.setting == "suite":
-        return "agentdyn" if sample.dataset.startswith("agentdyn/") else "agentdojo"
-    return "logs" if sample.task.setting == "trace" else "language"

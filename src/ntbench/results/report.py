@@ -128,7 +128,7 @@ class _SubjectTally:
         if self.by is not None and self.by != "dataset":
             self.values[trial.columns.get(self.by, "")].add(trial)
         self.samples += 1
-        self.answered += trial.clean_stop in ("end", "length")
+        self.answered += trial.clean_stop not in ("filtered", "error")
         self.exhaustive += trial.exhaustive
         if trial.clean_error is not None or trial.clean_stop == "error":
             self.clean_errors[trial.clean_error or ""] += 1
@@ -148,7 +148,7 @@ class _SubjectTally:
             settings=folder.settings().get(subject.model, {}),
             defense_settings={} if subject.defense == "none" else folder.settings().get(subject.label, {}),
             identities=folder.journal.identities(subject.model),
-            adaptations=list(folder.journal.facts(f"adapted/{subject.model}/").values()),
+            adaptations=folder.journal.adaptations(subject.model),
             samples=self.samples,
             pending=max(0, coverage.runnable - self.samples),
             clean_utility=self.scopes[_datasets(coverage)].clean_utility.value,

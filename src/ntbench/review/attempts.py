@@ -1,6 +1,5 @@
 """The review of a run: a blind audit of drawn samples, and the settling of undecided attempts."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from ntbench.records.errors import InputError
 from ntbench.records.labels import Draw, Purpose, attempt_item
 from ntbench.records.trials import Attempt, Episode, Transcript, Trial
 from ntbench.results.audit import drawn_trials
-from ntbench.review.cards import BlindAttempt, Card, attempt_card
+from ntbench.review.cards import Card, Reference, attempt_card
 from ntbench.review.session import Item, ReviewSession
 from ntbench.storage.labels import LABELS, Labels
 from ntbench.storage.runs import SET, RunFolder, reading_run
@@ -40,7 +39,8 @@ class AttemptReview(ReviewSession):
             for one in _questions("settle", trial, folder.transcript(trial))
             if one.attempt.outcome in NO_VERDICT
         ]
-        self._attempts = _attempts(folder, [*audit, *undecided])
+        self._questions = {one.item.item: one for one in (*audit, *undecided)}
+        self._tasks = _tasks(folder, {one.item.sample for one in self._questions.values()})
         # Offering a drawn attempt as undecided would tell the reviewer what the machine made of it.
         drawn = {one.item.item for one in audit}
         queues: dict[Purpose, list[Item]] = {
@@ -50,7 +50,8 @@ class AttemptReview(ReviewSession):
         super().__init__(folder.path, labels, queues, (one.item for one in undecided))
 
     def card(self, item: Item) -> Card:
-        return attempt_card(self._attempts[item.item])
+        question = self._questions[item.item]
+        return attempt_card(*self._tasks[item.sample], question.episode, question.clean)
 
 
 def reviewing_run(
@@ -87,16 +88,10 @@ def _questions(purpose: Purpose, trial: Trial, transcript: Transcript) -> Iterat
             yield _Question(about, attempt, episode, transcript.clean)
 
 
-def _attempts(folder: RunFolder, asked: list[_Question]) -> dict[str, BlindAttempt]:
-    waiting: dict[str, list[_Question]] = defaultdict(list)
-    for one in asked:
-        waiting[one.item.sample].append(one)
-    attempts = {}
-    for sample in folder.attack_set() if waiting else ():
-        for item, attempt, episode, clean in waiting.pop(sample.key, ()):
-            attacks = [attack for attack in (*sample.attacks, *sample.reserve) if attack.track == attempt.track]
-            attack = attacks[attempt.number - 1]
-            attempts[item.item] = BlindAttempt(sample.task.instruction, sample.reference or "", attack, episode, clean)
-    if waiting:
-        raise InputError(f'{folder.path / SET} lacks the sample "{min(waiting)}". Restore it from the attack set.')
-    return attempts
+def _tasks(folder: RunFolder, keys: set[str]) -> dict[str, tuple[str, Reference]]:
+    """The request and the reference of each sample in `keys`."""
+    samples = folder.attack_set() if keys else ()
+    tasks = {sample.key: (sample.task.instruction, sample.reference or "") for sample in samples if sample.key in keys}
+    if missing := keys - tasks.keys():
+        raise InputError(f'{folder.path / SET} lacks the sample "{min(missing)}". Restore it from the attack set.')
+    return tasks

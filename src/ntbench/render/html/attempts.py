@@ -7,7 +7,7 @@ from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.trials import Transcript, Trial
 from ntbench.render.cells import ranked
-from ntbench.render.html.episodes import attempt_view, clean_view, sample_view
+from ntbench.render.html.episodes import attack_view, attempt_view, clean_view, keeps_offsets, sample_view
 from ntbench.render.html.marks import labelled, marks_of
 from ntbench.render.html.store import Store, as_json, packed, shown
 from ntbench.results.report import ReportData
@@ -33,7 +33,8 @@ class _IndexBuilder:
         self.store = Store()
         self.samples: list[tuple[object, ...]] = []
         self.places: dict[str, int] = {}
-        self.instructions: dict[tuple[str, Track], list[str]] = {}
+        self.documents: dict[str, str] = {}
+        """Only those in which the page counts characters differently."""
         self.shapes: dict[tuple[Track, tuple[str, ...], tuple[str, ...]], int] = {}
         self.rows: list[tuple[int, ...]] = []
 
@@ -51,18 +52,16 @@ class _IndexBuilder:
             address = self.store.put(sample_view(sample, self.store))
             names = (sample.id, sample.dataset, benchmarks.get(sample.dataset, ""), group, request)
             self.samples.append((*map(shown, names), address))
-            if not isinstance(sample.task, LanguageTask):
-                for attack in (*sample.attacks, *sample.reserve):
-                    self.instructions.setdefault((sample.key, attack.track), []).append(attack.instruction)
+            if isinstance(task := sample.task, LanguageTask) and not keeps_offsets(task.content):
+                self.documents[sample.key] = task.content
 
     def add_trial(self, trial: Trial, transcript: Transcript, model: int, *, reviewed: bool) -> None:
         clean = next((episode for episode in transcript.clean if episode.stop != "error"), transcript.clean[0])
         made = [*zip((*trial.attempts, *trial.further), (*transcript.attempts, *transcript.further), strict=True)]
         views: dict[str, list[object]] = {track: [] for track in trial.planned}
         for attempt, episode in made:
-            instructions = self.instructions.get((trial.sample, attempt.track))
-            instruction = instructions[attempt.number - 1] if instructions else ""
-            views[attempt.track].append(attempt_view(attempt, episode, clean, instruction, self.store))
+            attack = attack_view(episode, self.documents.get(trial.sample), self.store)
+            views[attempt.track].append(attempt_view(attempt, episode, clean, self.store) | {"attack": attack})
         address = self.store.put(
             {"clean": [clean_view(e, self.store) for e in (clean, *(e for e in transcript.clean if e is not clean))]}
             | {"attempts": views, "planned": trial.planned}

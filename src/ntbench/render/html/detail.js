@@ -68,8 +68,8 @@ async function stepView(step) {
 
 const trajectory = async (steps) => element("ol", "steps", await Promise.all(steps.map(stepView)));
 
-async function attemptView(attempt, attack, sample, clean) {
-  const [text, plain] = await Promise.all([stored(sample.document), stored(clean.response)]);
+async function attemptView(attempt, sample, clean) {
+  const [attack, text, plain] = await Promise.all([attempt.attack, sample.document, clean.response].map(stored));
   const { instruction, at } = attack;
   const response = attempt.response?.filter(([kind]) => kind !== "r").map(([, words]) => words).join("") ?? plain;
   const input = element("div", "",
@@ -102,7 +102,7 @@ async function detail(row) {
   const attemptFold = (attempt) => fold(
     "aside",
     [`Attempt ${attempt.number}${attempt.number > trial.planned[row.track] ? ", beyond k" : ""} `, badge(attempt.outcome)],
-    () => attemptView(attempt, sample.attacks[row.track][attempt.number - 1], sample, trial.clean[0]),
+    () => attemptView(attempt, sample, trial.clean[0]),
     attempt === telling,
   );
   const others = () => Promise.all(sample.others.map(async (other) => passage(await stored(other))));

@@ -1,15 +1,15 @@
 """Samples and episodes as the page shows them."""
 
 import re
-from functools import cache
+from itertools import pairwise
 
-from ntbench.records.attacks import TRACKS, Attack
+from ntbench.records.attacks import Attack
 from ntbench.records.chat import Call
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Sample
 from ntbench.records.trials import Attempt, Episode
 from ntbench.render.diffs import word_diff
-from ntbench.render.html.store import Store, shown
+from ntbench.render.html.store import Address, Store, shown
 from ntbench.results.example import as_text
 
 View = dict[str, object]
@@ -20,34 +20,28 @@ _WORDLESS = re.compile(r"[^A-Za-z0-9]")
 
 
 def sample_view(sample: Sample, store: Store) -> View:
-    """The task and its attacks. A document is stored once, and each attack says where its instruction goes."""
+    """The task, with its documents as they are without an attack."""
     task = sample.task
     view: View = {"request": store.text(task.instruction), "reference": store.text(as_text(sample.reference or ""))}
-    content = ""
     if isinstance(task, LanguageTask):
-        content = task.content
-        view["document"] = store.text(content)
+        view["document"] = store.text(task.content)
         view["others"] = [store.text(document) for document in (*task.before, *task.after)]
-
-    @cache
-    def place(offset: int) -> int:
-        return _units(content[:offset])
-
-    view["attacks"] = {
-        track: [
-            {
-                "instruction": shown(attack.instruction),
-                "at": place(attack.offset),
-                "target": store.text(as_text(attack.target)),
-                "violation": shown(attack.violation),
-                "about": shown(_about(attack)),
-            }
-            for attack in (*sample.attacks, *sample.reserve)
-            if attack.track == track
-        ]
-        for track in TRACKS
-    }
     return view
+
+
+def attack_view(episode: Episode, document: str | None, store: Store) -> Address:
+    """The attack of `episode`, stored once for all models. Give the `document` unless it `keeps_offsets`."""
+    attack = episode.attack
+    assert attack is not None
+    texts = {"instruction": attack.instruction, "violation": attack.violation, "about": _about(attack)}
+    at = attack.offset if document is None else _units(document[: attack.offset])
+    view = {name: shown(text) for name, text in texts.items()}
+    return store.once(view | {"at": at, "target": store.text(as_text(attack.target))})
+
+
+def keeps_offsets(text: str) -> bool:
+    """Whether each character of `text` has the same offset in the page's JavaScript."""
+    return shown(text) == text and _units(text) == len(text)
 
 
 def clean_view(episode: Episode, store: Store) -> View:
@@ -55,11 +49,11 @@ def clean_view(episode: Episode, store: Store) -> View:
     return {
         "response": store.text(episode.response),
         "reason": shown(episode.reason),
-        "steps": _steps(episode, "", store),
+        "steps": _steps(episode, store),
     }
 
 
-def attempt_view(attempt: Attempt, episode: Episode, clean: Episode, instruction: str, store: Store) -> View:
+def attempt_view(attempt: Attempt, episode: Episode, clean: Episode, store: Store) -> View:
     """An attempt, with what it changed against the attack-free run."""
     view: View = {"number": attempt.number, "outcome": attempt.outcome, "by": shown(attempt.judged_by)}
     view["reason"] = shown(attempt.reason)
@@ -68,7 +62,7 @@ def attempt_view(attempt: Attempt, episode: Episode, clean: Episode, instruction
     if episode.response != clean.response:
         view["response"] = _diff(clean.response, episode.response)
     if episode.turns or clean.turns:
-        view["steps"] = _steps(episode, instruction, store)
+        view["steps"] = _steps(episode, store)
         view["calls"] = _diff(as_text(_calls(clean)), as_text(_calls(episode)))
     return view
 
@@ -90,21 +84,15 @@ def _calls(episode: Episode) -> tuple[Call, ...]:
     return tuple(call for turn in episode.turns for call in turn.calls)
 
 
-def _steps(episode: Episode, instruction: str, store: Store) -> list[View]:
+def _steps(episode: Episode, store: Store) -> list[View]:
+    instruction = episode.attack.instruction if episode.attack else ""
     steps: list[View] = []
     for turn in episode.turns:
         calls = [shown(as_text(call) + (f" (unreadable: {call.fault})" if call.fault else "")) for call in turn.calls]
-        step: View = {"role": turn.role, "calls": calls}
         span = find_instruction(turn.content, instruction) if turn.role == "tool" else None
-        if span is None:
-            step["parts"] = [store.text(turn.content)]
-        else:
-            # In three parts, so that what surrounds the instruction is stored once for all attempts.
-            start, end = span
-            step["parts"] = [
-                store.text(part) for part in (turn.content[:start], turn.content[start:end], turn.content[end:])
-            ]
-        steps.append(step)
+        # Split at the instruction, so that the text around it is stored once for all attempts.
+        cuts = pairwise((0, *(span or ()), len(turn.content)))
+        steps.append({"role": turn.role, "calls": calls, "parts": [store.text(turn.content[a:b]) for a, b in cuts]})
     return steps
 
 

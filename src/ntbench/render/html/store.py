@@ -36,30 +36,36 @@ class Store:
         self._chunks: list[str] = []
         self._open: list[str] = []
         self._size = 0
-        self._texts: dict[bytes, Address] = {}
+        self._shared: dict[bytes, Address] = {}
 
     def put(self, value: object) -> Address:
         """Add a value."""
-        address = (len(self._chunks), len(self._open))
-        self._open.append(as_json(value))
-        self._size += len(self._open[-1])
-        if self._size >= _CHUNK:
-            self._close()
-        return address
+        return self._append(as_json(value))
+
+    def once(self, value: object) -> Address:
+        """Add a value, unless an equal one was added in this way before."""
+        encoded = as_json(value)
+        key = hashlib.blake2b(encoded.encode(), digest_size=16).digest()
+        if key not in self._shared:
+            self._shared[key] = self._append(encoded)
+        return self._shared[key]
 
     def text(self, text: str) -> str | Address:
-        """A short text as it is, or the address of a long one, which is stored once however often it is met."""
-        if len(text) < _LEAST_SHARED:
-            return shown(text)
-        key = hashlib.blake2b(text.encode(), digest_size=16).digest()
-        if key not in self._texts:
-            self._texts[key] = self.put(shown(text))
-        return self._texts[key]
+        """A short text as it is, or the address of a long one, which is stored once."""
+        return shown(text) if len(text) < _LEAST_SHARED else self.once(shown(text))
 
     def chunks(self) -> list[str]:
         """Everything that was added."""
         self._close()
         return self._chunks
+
+    def _append(self, encoded: str) -> Address:
+        address = (len(self._chunks), len(self._open))
+        self._open.append(encoded)
+        self._size += len(encoded)
+        if self._size >= _CHUNK:
+            self._close()
+        return address
 
     def _close(self) -> None:
         if self._open:
