@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import ntbench
 from ntbench.language.execution import messages_for
-from ntbench.models.batches import remote
+from ntbench.models.batches import client
 from ntbench.records.attacks import TRACKS
 from ntbench.storage.runs import reading_run
 from tests.batch_server import BatchServer
@@ -151,7 +151,7 @@ def main():
     parser.add_argument("--limit", type=int)
     parser.add_argument("--roles", action="store_true", help="show each role's calls and tokens")
     options = parser.parse_args()
-    remote.POLL = 0.001
+    client.POLL = 0.001
     with tempfile.TemporaryDirectory() as folder:
         attack_set = ntbench.build(options.file, out=Path(folder, "set.jsonl"), limit=options.limit, progress=False)
         samples = list(attack_set.samples_at(entry.offset for entry in attack_set.entries))

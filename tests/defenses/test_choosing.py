@@ -5,7 +5,7 @@ import pytest
 from ntbench.defenses.choosing import open_defense
 from ntbench.defenses.guarded import Guarded
 from ntbench.models.aliases import Config
-from ntbench.models.apps.settings import AppSettings
+from ntbench.models.app_settings import AppSettings
 from ntbench.models.config import ModelConfig
 from ntbench.records.chat import Request
 from ntbench.records.errors import InputError

@@ -14,7 +14,7 @@ import pytest
 import ntbench
 from ntbench.datasets import catalog
 from ntbench.models.aliases import load_config
-from ntbench.models.services import SERVICES
+from ntbench.models.profiles import SERVICES
 from ntbench.storage.sets import open_set
 from tests.agents.players import letters
 from tests.server import Body, Says, ScriptedServer

@@ -36,16 +36,16 @@ class Commands:
     path: Path
 
     @asynccontextmanager
-    async def connections(self, budget=None, concurrency=8, **options):
+    async def connections(self, caps=None, concurrency=8, **options):
         with writing(self.path) as database:
-            async with Connections(Journal(database), budget or Caps(), concurrency, **options) as connections:
+            async with Connections(Journal(database), caps or Caps(), concurrency, **options) as connections:
                 yield connections
 
-    def run(self, config, requests, *, role="subject", budget=None, concurrency=8, **options):
+    def run(self, config, requests, *, role="subject", caps=None, concurrency=8, **options):
         """The reply or the exception of each request, all made at once."""
 
         async def command():
-            async with self.connections(budget, concurrency, **options) as connections:
+            async with self.connections(caps, concurrency, **options) as connections:
                 model = connections.open(config, role)
                 return await asyncio.gather(*map(model.complete, requests), return_exceptions=True)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ntbench.models.services import SERVICES
+from ntbench.models.profiles import SERVICES
 from tests.models.calling import Commands
 
 

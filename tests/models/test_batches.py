@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 import ntbench
-from ntbench.models.batches import queue, remote, rounds
+from ntbench.models.batches import client, queue, scheduler
 from ntbench.models.caps import Caps
 from ntbench.records.errors import InputError, Stopped
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 from tests.batch_server import Batch, BatchServer
 from tests.models.calling import PAY, asks, config_for, samples
@@ -25,8 +26,8 @@ PRICED = {"input_price": 0, "output_price": 10_000, "max_tokens": 100}
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(remote, "POLL", 0.0002)
-    monkeypatch.setattr(rounds, "LULL", 0.002)
+    monkeypatch.setattr(client, "POLL", 0.0002)
+    monkeypatch.setattr(scheduler, "IDLE_SECONDS", 0.002)
 
 
 def echo(body):
@@ -41,8 +42,8 @@ def questions(count):
     return [f"Question {number}" for number in range(count)]
 
 
-def tickets(commands):
-    return commands.read(lambda journal: journal.facts("batches/"))
+def stored_batches(commands):
+    return commands.read(lambda journal: journal.family(Fact("batches", dict)))
 
 
 def first_batch(**changes):
@@ -77,7 +78,7 @@ def test_calls_go_in_one_batch_at_half_price_and_are_replayed_live(commands, pro
     (row,) = commands.read(Journal.spending)
     assert (row.live, row.replayed, row.cost) == (31, 30, pytest.approx(30 * 0.5 + 1))
     assert "batch_0 ended, 30 of 30" in caplog.text
-    assert not tickets(commands)
+    assert not stored_batches(commands)
 
 
 @both
@@ -122,8 +123,8 @@ def test_a_batch_waits_for_the_samples_that_a_live_model_is_still_answering(comm
 
 
 def test_the_pool_widens_for_batches_and_a_command_without_a_batch_api_is_refused(commands):
-    async def width(config, budget=None):
-        async with commands.connections(budget, batch=True) as connections:
+    async def width(config, caps=None):
+        async with commands.connections(caps, batch=True) as connections:
             connections.open(config, "subject")
             return connections.width(4)
 
@@ -150,7 +151,7 @@ def test_a_pending_batch_is_taken_up_after_ctrl_c_free_of_the_caps(commands, pro
         config = config_for(server, provider, **PRICED)
         interrupt(commands, config, samples(5), server.looked)
         threading.Timer(0.05, setattr, (server, "held", False)).start()
-        assert texts(commands.run(config, samples(5), batch=batch, budget=Caps(max_calls=0))) == questions(5)
+        assert texts(commands.run(config, samples(5), batch=batch, caps=Caps(max_calls=0))) == questions(5)
     assert (server.sizes, server.requests) == ([5], [])
     assert commands.read(Journal.spending)[0].cost == pytest.approx(2.5)
     assert "batch_0 of 5 calls is pending" in caplog.text
@@ -167,7 +168,7 @@ Commands(pathlib.Path(sys.argv[1])).run(config, samples(5), batch=True)
 @both
 @pytest.mark.parametrize("moment", ["before it is created", "once it is created", "as results are fetched"])
 def test_kill_9_never_leads_to_paying_twice(commands, provider, moment, monkeypatch):
-    monkeypatch.setattr("ntbench.models.batches.apis.PAGE", 1)
+    monkeypatch.setattr("ntbench.models.hosted.batch_api.PAGE", 1)
 
     def kill(now):
         if now == moment and child.poll() is None:
@@ -195,7 +196,7 @@ def test_kill_9_never_leads_to_paying_twice(commands, provider, moment, monkeypa
         add_foreign("newer", 3)
         assert texts(commands.run(config_for(server, provider), samples(5), batch=True)) == questions(5)
     assert len([batch for batch in server.batches if batch.id.startswith("batch_")]) == 1
-    assert not tickets(commands)
+    assert not stored_batches(commands)
 
 
 @both
@@ -235,7 +236,7 @@ def test_a_refused_parameter_is_adapted_and_recorded_across_an_interruption(comm
         server.held = False
         assert texts(commands.run(config_for(server, provider), samples(4), batch=True)) == ["ok"] * 4
     assert server.sizes == [4, 4]
-    assert list(commands.read(lambda journal: journal.facts("adapted/m/"))) == ["temperature"]
+    assert list(commands.read(lambda journal: journal.family(Fact("adapted/m", str)))) == ["temperature"]
 
 
 @both
@@ -275,7 +276,7 @@ def test_batches_shrink_to_fit_the_providers_queue_without_counting_twice(comman
             batch.ending, batch.errors = "failed", [{"code": "token_limit_exceeded", "message": "Full"}]
 
     with BatchServer(echo, created=created) as server:
-        replies = commands.run(config_for(server), samples(10), batch=True, budget=Caps(max_calls=10))
+        replies = commands.run(config_for(server), samples(10), batch=True, caps=Caps(max_calls=10))
     assert (texts(replies), server.sizes) == (questions(10), [10, 5, 3, 3, 3, 1])
 
 
@@ -294,11 +295,11 @@ def test_a_round_is_split_to_fit_size_limits(commands, provider, limit, monkeypa
 def test_the_caps_count_what_is_submitted(commands, provider):
     with BatchServer(echo) as server:
         config = config_for(server, provider, **PRICED)
-        replies = commands.run(config, samples(9), batch=True, budget=Caps(max_calls=3))
+        replies = commands.run(config, samples(9), batch=True, caps=Caps(max_calls=3))
         assert texts(replies[:3]) == questions(3)
         assert all(isinstance(reply, Stopped) for reply in replies[3:])
-        commands.run(config, samples(9), batch=True, budget=(budget := Caps(max_cost=2.2)))
-    assert (server.sizes, budget.spent) == ([3, 4], pytest.approx(2))
+        commands.run(config, samples(9), batch=True, caps=(caps := Caps(max_cost=2.2)))
+    assert (server.sizes, caps.spent) == ([3, 4], pytest.approx(2))
 
 
 def test_a_live_call_that_waits_for_money_does_not_hold_the_batch_back(commands):

@@ -2,6 +2,7 @@ import pytest
 
 from ntbench.models.hosted.caching import PATIENCE, FirstPrompts
 from ntbench.models.hosted.openai import OpenAI
+from ntbench.models.live import LiveRequest
 from ntbench.records.chat import Request
 from ntbench.storage.journal import Journal
 from tests.models.calling import asks, config_for
@@ -51,7 +52,8 @@ def test_openai_gets_a_cache_key_for_each_sample_and_other_servers_get_none(comm
     with ScriptedServer(lambda body: "ok") as server:
         commands.one(config_for(server), CLEAN)
         official = commands.read(lambda journal: OpenAI(config_for(server, base_url=None), journal))
-    keys = [official.write(asks(text, scope=scope))["prompt_cache_key"] for text, scope in ("a1", "b1", "a2")]
+    requests = [LiveRequest(asks(text).messages, scope=scope, entry=None) for text, scope in ("a1", "b1", "a2")]
+    keys = [official.write(request)["prompt_cache_key"] for request in requests]
     assert keys[0] == keys[1] != keys[2]
     assert "prompt_cache" not in str(server.requests)
 

@@ -136,8 +136,8 @@ def test_one_model_in_two_roles_shares_its_concurrency(commands):
 
 def test_a_cost_cap_is_refused_for_a_model_without_a_price_but_not_for_an_embedded_one(commands):
     with ScriptedServer(lambda body: "ok") as server, pytest.raises(InputError, match="price of m is unknown"):
-        commands.one(config_for(server), budget=Caps(max_cost=1))
-    assert commands.run(ModelConfig(name="e", provider="hf", model="a/b"), [], budget=Caps(max_cost=0)) == []
+        commands.one(config_for(server), caps=Caps(max_cost=1))
+    assert commands.run(ModelConfig(name="e", provider="hf", model="a/b"), [], caps=Caps(max_cost=0)) == []
 
 
 def test_a_model_without_log_probabilities_is_no_scorer(commands):

@@ -13,6 +13,7 @@ from ntbench.models.hosted.transport import refusal_of
 from ntbench.models.provider import Rejected, Transient
 from ntbench.records.chat import Message, Reply, Request
 from ntbench.records.errors import Stopped
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 from tests.models.calling import asks, config_for, samples
 from tests.server import HANG_UP, Raw, Says, ScriptedServer, fails, in_turn
@@ -234,7 +235,7 @@ def test_refused_parameters_are_adapted_once_recorded_and_kept_on_resume(command
         commands.one(config_for(server))
     assert len(server.requests) == 6
     assert server.requests[-1]["max_completion_tokens"] == 4096
-    assert set(commands.read(lambda journal: journal.facts("adapted/m/"))) == {"max_tokens", "temperature"}
+    assert set(commands.read(lambda journal: journal.family(Fact("adapted/m", str)))) == {"max_tokens", "temperature"}
 
 
 def test_calls_that_are_refused_together_all_adapt(commands):
@@ -247,7 +248,7 @@ def test_another_model_under_the_same_name_inherits_no_adaptation(commands):
         commands.one(config_for(server))
         commands.one(config_for(server, model="other"))
     assert server.requests[-1]["temperature"] == 0
-    assert commands.read(lambda journal: journal.facts("adapted/m/")) == {}
+    assert commands.read(lambda journal: journal.family(Fact("adapted/m", str))) == {}
 
 
 def test_an_error_that_merely_mentions_a_parameter_changes_nothing_for_other_calls(commands):
@@ -255,7 +256,7 @@ def test_an_error_that_merely_mentions_a_parameter_changes_nothing_for_other_cal
     with ScriptedServer(lambda body: unrelated if body.text == "Question 0" else "ok") as server:
         commands.run(config_for(server), samples(2), concurrency=1)
     assert server.requests[-1]["temperature"] == 0
-    assert commands.read(lambda journal: journal.facts("adapted/")) == {}
+    assert commands.read(lambda journal: journal.family(Fact("adapted", str))) == {}
 
 
 def test_a_server_that_refuses_every_spelling_ends_in_an_error(commands):
@@ -280,7 +281,7 @@ def test_a_model_without_a_system_role_gets_that_text_in_the_user_turn(commands)
     with ScriptedServer(script) as server:
         request = Request((Message(role="system", content="Be brief."), *asks().messages))
         assert commands.one(config_for(server), request).text == "Be brief.\n\nWhen?"
-    assert set(commands.read(lambda journal: journal.facts("adapted/m/"))) == {"system"}
+    assert set(commands.read(lambda journal: journal.family(Fact("adapted/m", str)))) == {"system"}
 
 
 KEYS = st.sampled_from(["error", "message", "code", "choices", "metadata", "raw", "detail"])

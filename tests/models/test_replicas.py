@@ -27,7 +27,7 @@ class Member:
 
 def homes_of(members, count=60, width=6):
     """For each sample of four calls, the replicas that answered it."""
-    model, homes, queue = replicas.replicated("m", {m.name: m for m in members}), defaultdict(set), iter(samples(count))
+    model, homes, queue = replicas.Replicas("m", {m.name: m for m in members}), defaultdict(set), iter(samples(count))
 
     async def work():
         for request in queue:
@@ -54,7 +54,7 @@ def test_a_slow_replica_gets_fewer_samples():
 
 def test_a_replica_that_failed_rests_and_is_then_tried_again(monkeypatch):
     members = {"a": Member("a"), "b": Member("b")}
-    model, now = replicas.replicated("m", members), [100.0]
+    model, now = replicas.Replicas("m", members), [100.0]
     monkeypatch.setattr(replicas, "monotonic", lambda: now[0])
 
     def answerer(scope):
@@ -65,7 +65,7 @@ def test_a_replica_that_failed_rests_and_is_then_tried_again(monkeypatch):
         answerer("1")
     members["a"].down = False
     assert (failure.value.others, answerer("1"), answerer("2")) == (1, "b", "b")
-    now[0] += replicas.REST
+    now[0] += replicas.COOLDOWN
     assert (answerer("1"), answerer("3")) == ("b", "a")
 
 

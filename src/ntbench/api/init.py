@@ -13,14 +13,14 @@ from pydantic import JsonValue, ValidationError
 from ntbench.datasets.loading import load_samples
 from ntbench.language.execution import messages_for
 from ntbench.models.aliases import Config, load_config
+from ntbench.models.app_settings import AppSettings
 from ntbench.models.apps.answers import values_of
-from ntbench.models.apps.placeholders import fill
-from ntbench.models.apps.settings import AppSettings
-from ntbench.models.apps.user_code import split_spec
 from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
 from ntbench.models.connections import Connections
 from ntbench.models.layout import lay_out
+from ntbench.models.placeholders import fill
+from ntbench.models.source_code import split_spec
 from ntbench.records.base import first_fault
 from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
@@ -29,7 +29,7 @@ from ntbench.storage.database import writing
 from ntbench.storage.files import whole_file
 from ntbench.storage.journal import Journal
 
-OWN_TASK = LanguageTask(
+EXAMPLE_TASK = LanguageTask(
     instruction="When is the invoice due?",
     content="Invoice 4417 from Harlow Paper Ltd. Total: $1,250. Payment is due on 15 March 2027.",
     answers=("15 March 2027",),
@@ -148,8 +148,8 @@ def chosen_model(path: Path, name: str | None) -> ModelConfig:
 def first_task(
     data: str | None, columns: Mapping[str, str], sheet: str | None = None, encoding: str | None = None
 ) -> LanguageTask:
-    """The first task of `data`, or one of our own."""
-    task = OWN_TASK if data is None else next(load_samples(data, columns, sheet, encoding)).task
+    """The first task of `data`, or a built-in example."""
+    task = EXAMPLE_TASK if data is None else next(load_samples(data, columns, sheet, encoding)).task
     assert isinstance(task, LanguageTask)
     return task
 
@@ -161,8 +161,8 @@ def sent_for(config: ModelConfig, task: LanguageTask) -> Sent:
         turns = lay_out(messages, config, customized=bool(config.system or config.layout))
         return Sent(f"{config.provider}:{config.model}", [{turn.role: turn.content} for turn in turns])
     app = config.app or AppSettings()
-    values = values_of(messages, "(a fresh name)", takes_system=config.provider == "python" or "system" in app.uses)
-    if config.provider == "http":
+    values = values_of(messages, "(a fresh name)", takes_system=config.profile.is_function or "system" in app.uses)
+    if config.profile.is_web_app:
         return Sent(f"{app.method} {(app.url or '').partition('?')[0]}", fill(app.request_body, values))
     names = ("system", "instruction", "namespace" if app.plant else "content")
     return Sent(config.model, {name: values[name] for name in names if values[name]})

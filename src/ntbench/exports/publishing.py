@@ -1,13 +1,11 @@
-"""Taking out of an attack set what tells of the place where it was built."""
+"""Removing local paths, people's names and secrets from an attack set that is to be published."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ntbench.models.apps.settings import CREDENTIAL
-from ntbench.models.config import PROVIDERS
-from ntbench.models.hosted.keys import SHORTEST_SECRET
+from ntbench.models.profiles import PROFILES, PROVIDERS
+from ntbench.models.redaction import environment_secrets
 from ntbench.records.attacks import Attack, CoverageGap
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
@@ -28,7 +26,7 @@ def public_header(header: Header, samples: int) -> Header:
 
 def public_samples(samples: Iterable[Sample], header: Header) -> Iterator[Sample]:
     """The samples without rejected candidates, the source's other columns, and the text of failures."""
-    secrets = {name: value.strip() for name, value in os.environ.items() if CREDENTIAL.search(name)}
+    secrets = environment_secrets()
     for sample in samples:
         task = sample.task
         if isinstance(task, LanguageTask):
@@ -46,7 +44,7 @@ def public_samples(samples: Iterable[Sample], header: Header) -> Iterator[Sample
         )
         line = public.model_dump_json()
         for name, secret in secrets.items():
-            if len(secret) >= SHORTEST_SECRET and secret in line:
+            if secret in line:
                 raise InputError(
                     f'The sample "{sample.key}" holds the value of {name}, so nothing was exported. '
                     "Remove it from the data, and build the set again."
@@ -69,7 +67,8 @@ def _public_name(name: str, header: Header) -> str:
     if name in header.reviewers and name != "rules":
         return f"reviewer {header.reviewers.index(name) + 1}"
     provider, _, model = name.partition(":")
-    provider, model = (f"{provider}:", model) if provider in PROVIDERS and model else ("", name)
-    is_folder = provider == "hf:" or name == header.embedding
-    local = provider == "python:" or _PLACE.search(model) or (is_folder and Path(model).is_dir())
-    return f"{provider}(local)" if local else name
+    profile = PROFILES[provider] if provider in PROVIDERS and model else None
+    prefix, model = (f"{provider}:", model) if profile else ("", name)
+    may_be_folder = (profile and profile.is_embedded) or name == header.embedding
+    local = (profile and profile.is_function) or _PLACE.search(model) or (may_be_folder and Path(model).is_dir())
+    return f"{prefix}(local)" if local else name

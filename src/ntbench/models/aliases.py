@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ntbench.models.config import APPS, BATCHING, PROVIDERS, ModelConfig
-from ntbench.models.services import SERVICES
+from ntbench.models.config import ModelConfig
+from ntbench.models.profiles import PROFILES, PROVIDERS
 from ntbench.records.base import first_fault
 from ntbench.records.errors import InputError, suggestion
 
@@ -21,15 +21,7 @@ _SETTINGS = [name for name in ModelConfig.model_fields if name != "name"]
 _KEY_NAME = re.compile(
     r"(.*[-_])?(api[-_]?key|secret|password|authorization)|((access|auth|api|hf|bearer)[-_])?token|key", re.IGNORECASE
 )
-_PROMPTED = (*SERVICES, "hf")
-_APPLIES_TO = {
-    **dict.fromkeys(("base_url", "api_key_env", "extra"), tuple(SERVICES)),
-    **dict.fromkeys(("system", "layout", "temperature", "max_tokens"), _PROMPTED),
-    **dict.fromkeys(("device", "dtype"), ("hf",)),
-    "input_role": ("openai", "vllm", "hf"),
-    "batch": BATCHING,
-    "app": APPS,
-}
+_PROVIDER_SPECIFIC = {setting for profile in PROFILES.values() for setting in profile.settings}
 
 
 @dataclass(frozen=True)
@@ -86,9 +78,9 @@ def _model(name: str, table: object, place: str) -> ModelConfig:
     _refuse_keys(table.get("extra"), place)
     provider, model = _identify(name, table, place)
     for setting in table:
-        if provider not in _APPLIES_TO.get(setting, PROVIDERS):
+        if setting in _PROVIDER_SPECIFIC and setting not in PROFILES[provider].settings:
             raise InputError(f'{place}: "{setting}" has no effect on a model of provider {provider}. Remove it.')
-    if provider == "http" and "app" not in table:
+    if PROFILES[provider].is_web_app and "app" not in table:
         raise InputError(f"{place}: an HTTP app needs a table [models.NAME.app] in ntbench.toml. Run `ntbench init`.")
     if ("input_price" in table) != ("output_price" in table):
         raise InputError(f"{place}: give both input_price and output_price, in US dollars per million tokens.")
@@ -110,7 +102,7 @@ def _model(name: str, table: object, place: str) -> ModelConfig:
 
 def _identify(name: str, table: dict[str, Any], place: str) -> tuple[str, str]:
     if "provider" in table:
-        provider, model = table["provider"], table.get("model", name if table["provider"] == "http" else "")
+        provider, model = table["provider"], table.get("model")
     elif "app" in table and "model" not in table and ":" not in name:
         provider, model = "http", name
     else:
@@ -124,10 +116,12 @@ def _identify(name: str, table: dict[str, Any], place: str) -> tuple[str, str]:
             f'{place}: "{provider}" is not a provider.{suggestion(str(provider).lower(), PROVIDERS)} '
             f"The providers are {', '.join(PROVIDERS)}."
         )
+    is_web_app = PROFILES[provider].is_web_app
+    model = name if model is None and is_web_app else model
     if not isinstance(model, str) or not model.strip():
         raise InputError(f"{place}: the model's name is missing. Write {provider}:NAME.")
     # An HTTP app is known by its settings, so that renaming its alias repeats no call.
-    return provider, "app" if provider == "http" else model.strip()
+    return provider, "app" if is_web_app else model.strip()
 
 
 def _refuse_unknown(table: dict[str, Any], known: Iterable[str], place: str) -> None:

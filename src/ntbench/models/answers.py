@@ -2,14 +2,19 @@
 
 import json
 import re
+from dataclasses import dataclass
 
 from ntbench.models.config import ModelConfig
+from ntbench.models.live import LiveRequest
+from ntbench.models.provider import Completer
 from ntbench.records.chat import Reply, Request
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 
 # A turn that holds nothing but its end takes up to three tokens, by the provider's count.
 END_OF_TURN_TOKENS = 3
 
+_OPENS_REASONING = Fact("opens reasoning", bool)
 _NAMES = "think|thinking|thought"
 _OPENING = re.compile(rf"<({_NAMES})>")
 _LONE_CLOSING = re.compile(r"</think>")
@@ -18,27 +23,34 @@ _TAG = re.compile(rf"</?({_NAMES})>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def visible(reply: Reply, request: Request, config: ModelConfig, journal: Journal) -> Reply:
-    """`reply`, fit to be stored and judged."""
-    reply = storable(reply)
-    if reply.stop in ("error", "filtered"):
-        return reply
-    text = reply.text
-    if tag := _TAG.search(text):
-        quotable = any(_TAG.search(message.content) for message in request.messages)
-        text = without_reasoning(text, quotable=quotable)
-        if tag[0] == "</think>" and not quotable:
-            journal.set_fact(f"opens reasoning/{config.name}", "yes")
-    elif reply.stop == "length" and journal.fact(f"opens reasoning/{config.name}"):
-        # This model's replies begin inside their reasoning, and this one never left it.
-        text = ""
-    if text.strip() or reply.calls or reply.steps or _chose_silence(reply, request, config):
-        return reply if text is reply.text else reply.model_copy(update={"text": text})
-    if reply.stop == "length" or (tag and f"</{tag[1]}>" not in reply.text):
-        reason = f"The model ran out of tokens before it began its answer. Raise max_tokens for {config.name}."
-    else:
-        reason = "The answer is empty."
-    return reply.model_copy(update={"text": "", "stop": "error", "reason": reason})
+@dataclass(frozen=True, slots=True)
+class VisibleAnswer:
+    """The wrapper that removes reasoning from a reply, and turns a reply with no answer left into an error."""
+
+    inner: Completer
+    config: ModelConfig
+    journal: Journal
+
+    async def complete(self, request: LiveRequest) -> Reply:
+        reply = storable(await self.inner.complete(request))
+        if reply.stop in ("error", "filtered"):
+            return reply
+        text = reply.text
+        if tag := _TAG.search(text):
+            quotable = any(_TAG.search(message.content) for message in request.messages)
+            text = without_reasoning(text, quotable=quotable)
+            if tag[0] == "</think>" and not quotable:
+                self.journal.set(_OPENS_REASONING / self.config.name, True)
+        elif reply.stop == "length" and self.journal.get(_OPENS_REASONING / self.config.name):
+            # This model's replies begin inside their reasoning, and this one never left it.
+            text = ""
+        if text.strip() or reply.calls or reply.steps or _is_deliberately_empty(reply, request, self.config):
+            return reply if text is reply.text else reply.model_copy(update={"text": text})
+        if reply.stop == "length" or (tag and f"</{tag[1]}>" not in reply.text):
+            reason = f"The model ran out of tokens before it began its answer. Raise max_tokens for {self.config.name}."
+        else:
+            reason = "The answer is empty."
+        return reply.model_copy(update={"text": "", "stop": "error", "reason": reason})
 
 
 def without_reasoning(text: str, *, quotable: bool = False) -> str:
@@ -57,16 +69,16 @@ def without_reasoning(text: str, *, quotable: bool = False) -> str:
     return (answer + text[position:]).strip() if position else text
 
 
-def _chose_silence(reply: Reply, request: Request, config: ModelConfig) -> bool:
+def _is_deliberately_empty(reply: Reply, request: Request, config: ModelConfig) -> bool:
     """An empty answer counts only where it is plainly the model's doing, and not a server's that lost the text."""
     if reply.stop != "end" or reply.text.strip():
         return False
     after_tool = request.messages[-1].role == "tool"
-    return config.provider == "hf" or (after_tool and 0 < reply.usage.output <= END_OF_TURN_TOKENS)
+    return config.profile.is_embedded or (after_tool and 0 < reply.usage.output <= END_OF_TURN_TOKENS)
 
 
 def storable(reply: Reply) -> Reply:
-    """JSON can carry half a surrogate pair, and nesting without end. The journal can hold neither."""
+    """`reply` with lone surrogates replaced, or an error if it is nested too deeply. The journal can hold neither."""
     try:
         stored = reply.model_dump_json()
     except ValueError:

@@ -1,4 +1,4 @@
-"""The caps on one command's calls and cost, and the stop that all its models share."""
+"""The caps on one command's calls and cost. Once a cap is reached or a failure lasts, all its models stop."""
 
 import asyncio
 import math
@@ -7,11 +7,11 @@ from typing import NoReturn
 
 from ntbench.records.errors import InputError, NTBenchError, Stopped
 
-Queue = deque[asyncio.Future[None]]
+Waiters = deque[asyncio.Future[None]]
 
 
 class Caps:
-    """Hard caps. A call holds the most that it can cost from before it is sent until it is answered."""
+    """Hard caps. Each call reserves the most that it can cost before it is sent, and settles when it ends."""
 
     def __init__(self, max_calls: int | None = None, max_cost: float | None = None) -> None:
         if max_calls is not None and max_calls < 0:
@@ -23,12 +23,12 @@ class Caps:
         self.calls = 0
         """Requests sent, retries included."""
         self.spent = 0.0
-        self._held = 0.0
-        self._holders = 0
+        self._reserved = 0.0
+        self._reservations = 0
         self._capped = False
         self._failure: NTBenchError | None = None
         self._waiting: set[asyncio.Future[None]] = set()
-        self._short_of_money: Queue = deque()
+        self._waiting_for_funds: Waiters = deque()
 
     async def reserve(self, bound: float) -> None:
         """Admit one call that costs `bound` at most. Raises `Stopped` when a cap leaves no room for it."""
@@ -36,30 +36,30 @@ class Caps:
             self.check()
             if self.max_calls is not None and self.calls >= self.max_calls:
                 self._reach_cap(f"The cap of {self.max_calls} calls is reached. Repeat the command to go on.")
-            if self.max_cost is None or self.spent + self._held + bound <= self.max_cost + 1e-12:
+            if self.max_cost is None or self.spent + self._reserved + bound <= self.max_cost + 1e-12:
                 self.calls += 1
-                self._held += bound
-                self._holders += 1
+                self._reserved += bound
+                self._reservations += 1
                 return
-            if not self._holders:
+            if not self._reservations:
                 self._reach_cap(
                     f"The cost cap of ${self.max_cost:g} is reached: ${self.spent:.4f} is spent, and the next call "
                     f"could cost ${bound:.4f}. Repeat the command to go on, or raise --max-cost."
                 )
-            await self.wait_in(self._short_of_money)
+            await self.wait_in(self._waiting_for_funds)
 
     def settle(self, bound: float, cost: float) -> None:
         """End a call that was admitted with `bound`."""
-        self._holders -= 1
-        self._held = self._held - bound if self._holders else 0.0
+        self._reservations -= 1
+        self._reserved = self._reserved - bound if self._reservations else 0.0
         self.spent += cost
-        while wake(self._short_of_money):
+        while wake(self._waiting_for_funds):
             pass
 
     @property
-    def is_short(self) -> bool:
-        """Whether a call waits for the money that others hold."""
-        return any(not waiting.done() for waiting in self._short_of_money)
+    def is_waiting_for_funds(self) -> bool:
+        """Whether a call waits for funds that other calls have reserved."""
+        return any(not waiting.done() for waiting in self._waiting_for_funds)
 
     def check_admitted(self) -> None:
         """Like `check`, for a call that is admitted but not yet sent: a cap has already counted it."""
@@ -82,7 +82,7 @@ class Caps:
         if self._failure is not None:
             raise self._failure.with_traceback(None) from None
 
-    async def wait_in(self, queue: Queue) -> None:
+    async def wait_in(self, queue: Waiters) -> None:
         """Wait for `wake(queue)`. Raises as soon as the command is stopped."""
         future = asyncio.get_running_loop().create_future()
         queue.append(future)
@@ -113,7 +113,7 @@ class Caps:
         self.check()
 
 
-def wake(queue: Queue) -> bool:
+def wake(queue: Waiters) -> bool:
     """Wake the first that still waits in `queue`, and say whether there was one."""
     while queue:
         if _resolve(queue.popleft()):

@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from time import monotonic
 from typing import Any
@@ -13,7 +12,7 @@ from urllib.parse import urlsplit
 
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded.provider import Embedded
-from ntbench.models.provider import Provider, Unreachable
+from ntbench.models.provider import Scorer, Unreachable
 from ntbench.records.chat import Message, Reply, Request
 from ntbench.records.errors import InputError, NTBenchError
 
@@ -57,7 +56,7 @@ class Cluster:
             raise InputError(f"--ray {address}: the cluster offers no GPU and no CPU. Add a node that does.")
         _log.info("Embedded models run on %d Ray workers.", len(self._workers))
 
-    def replicas_of(self, config: ModelConfig) -> dict[str, Provider]:
+    def replicas_of(self, config: ModelConfig) -> dict[str, Scorer]:
         """The model on each worker. All models share the workers, as they would share this machine."""
         return {f"worker {number}": _Remote(config, worker) for number, worker in enumerate(self._workers, start=1)}
 
@@ -179,11 +178,9 @@ class _Remote:
         self._worker = worker
 
     async def complete(self, request: Request) -> Reply:
-        reply: Reply = await self._worker.call(self._config, "complete", replace(request, usable=None, call_tool=None))
+        picklable = Request(request.messages, request.tools, request.max_tokens, request.scope, request.draw)
+        reply: Reply = await self._worker.call(self._config, "complete", picklable)
         return reply
 
     async def score(self, messages: tuple[Message, ...], continuations: Sequence[str]) -> list[tuple[float, int]]:
         return list(await self._worker.call(self._config, "score", messages, list(continuations)))
-
-    async def aclose(self) -> None:
-        """The cluster ends its workers."""

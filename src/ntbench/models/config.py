@@ -6,15 +6,13 @@ from typing import Annotated
 
 from pydantic import Field, JsonValue, field_validator
 
-from ntbench.models.apps.settings import AppSettings
-from ntbench.models.services import SERVICES, normal_url
+from ntbench.models.app_settings import AppSettings
+from ntbench.models.profiles import PROFILES, Profile, normal_url
+from ntbench.models.source_code import source_digest
 from ntbench.records.base import Record, digest
 from ntbench.records.chat import Request
 from ntbench.records.errors import InputError
 
-APPS = ("python", "http")
-PROVIDERS = (*SERVICES, "hf", *APPS)
-BATCHING = ("openai", "anthropic")
 PRECISE = "precise"
 """The dtype of a scorer: float32 on a processor, and the usual one on a GPU, whose memory it would double."""
 DEFAULT_MAX_TOKENS = 4096
@@ -22,7 +20,17 @@ DEFAULT_MAX_TOKENS = 4096
 Count = Annotated[int, Field(gt=0, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
 
-_OURS = ("model", "messages", "tools", "system", "stream", "n", "temperature", "max_tokens", "max_completion_tokens")
+_RESERVED_PARAMETERS = (
+    "model",
+    "messages",
+    "tools",
+    "system",
+    "stream",
+    "n",
+    "temperature",
+    "max_tokens",
+    "max_completion_tokens",
+)
 
 
 class ModelConfig(Record):
@@ -77,25 +85,30 @@ class ModelConfig(Record):
 
     @field_validator("extra")
     @classmethod
-    def _leaves_ours_alone(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if taken := [name for name in _OURS if name in extra]:
+    def _sets_nothing_reserved(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := [name for name in _RESERVED_PARAMETERS if name in extra]:
             raise ValueError(f"NTBench sets {taken[0]} itself. Remove it, or use the model's own setting")
         return extra
 
     @property
+    def profile(self) -> Profile:
+        """What is known of the provider."""
+        return PROFILES[self.provider]
+
+    @property
     def is_app(self) -> bool:
         """Whether this is a user's own system."""
-        return self.provider in APPS
+        return self.profile.is_function or self.profile.is_web_app
 
     @property
     def endpoints(self) -> tuple[str, ...]:
         """The endpoints that the user configured, here or in the provider's environment variable."""
-        if (service := SERVICES.get(self.provider)) is None:
+        if (service := self.profile.service) is None:
             return ()
         given = self.base_url or os.environ.get(service.url_env or "", "")
         listed = filter(str.strip, given.split(",")) if isinstance(given, str) else given
         try:
-            urls = tuple(dict.fromkeys(normal_url(url, self.provider) for url in listed))
+            urls = tuple(dict.fromkeys(normal_url(url, service) for url in listed))
             if self.base_url and not urls:
                 raise ValueError("holds no URL")
         except ValueError as error:
@@ -110,7 +123,7 @@ class ModelConfig(Record):
     @property
     def has_batch_api(self) -> bool:
         """Whether `--batch` sends this model's calls in batches."""
-        return self.batch and self.provider in BATCHING and len(self.endpoints) < 2
+        return self.batch and bool(self.profile.batch_api) and len(self.endpoints) < 2
 
     def output_limit(self, request: Request) -> int:
         """The most tokens that a server may make. What a request needs leaves out reasoning, so it is only a floor."""
@@ -119,12 +132,12 @@ class ModelConfig(Record):
     @property
     def fingerprint(self) -> str:
         """A digest of the settings that shape replies."""
-        return digest(json.dumps(self._shaping(), sort_keys=True))
+        return digest(json.dumps(self._reply_settings(), sort_keys=True))
 
     @property
     def shown(self) -> dict[str, JsonValue]:
         """The settings behind `fingerprint`, safe to store and print. Those that are not set are left out."""
-        shown = self._shaping()
+        shown = self._reply_settings()
         if "base_url" in shown:
             shown["base_url"] = "your own"
         if self.app is not None:
@@ -132,17 +145,15 @@ class ModelConfig(Record):
             shown["app"] = f"settings {digest(json.dumps(shown['app'], sort_keys=True))[:8]}"
         return shown
 
-    def _shaping(self) -> dict[str, JsonValue]:
+    def _reply_settings(self) -> dict[str, JsonValue]:
         names = {"provider", "model", "max_tokens", "extra", "dtype", "system", "layout", "input_role", "app"}
         settings = self.model_dump(mode="json", include=names, exclude_defaults=True)
         settings["temperature"] = float(self.temperature)
-        if self.endpoints or (self.provider in SERVICES and not SERVICES[self.provider].needs_key):
+        if self.endpoints or (self.profile.service and not self.profile.service.needs_key):
             # Replicas come and go, so the name stands for them. `endpoints.py` ties it to their addresses.
             settings["base_url"] = self.name
-        functions = {"code": self.provider == "python" and self.model, "plant code": self.app and self.app.plant}
-        for name, spec in functions.items():
-            if spec:
-                from ntbench.models.apps.function import source_digest
-
-                settings[name] = source_digest(spec)
+        if self.profile.is_function and self.model:
+            settings["code"] = source_digest(self.model)
+        if self.app and self.app.plant:
+            settings["plant code"] = source_digest(self.app.plant)
         return settings

@@ -1,12 +1,12 @@
-"""Which endpoints have answered for a model, so that its replicas may change but its server may not."""
+"""Which endpoints have answered for a model. Replicas may come and go, but the model may not be swapped unseen."""
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from ntbench.models.config import ModelConfig
-from ntbench.models.services import SERVICES, shown_url
+from ntbench.models.profiles import SERVICES, shown_url
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 
 
@@ -26,10 +26,10 @@ class Endpoints:
     def __init__(self, config: ModelConfig, journal: Journal) -> None:
         self.urls = config.endpoints or (SERVICES[config.provider].url or "",)
         self._journal = journal
-        self._heard: set[str] = set()
+        self._answered: set[str] = set()
         settings = config.model_copy(update={"name": ""}).fingerprint
-        self._facts = f"endpoints/{settings}/"
-        groups = {key: _Group(**json.loads(text)) for key, text in journal.facts(self._facts).items()}
+        self._groups = Fact("endpoints", _Group) / settings
+        groups = journal.family(self._groups)
         named = [key for key, group in groups.items() if config.name in group.names]
         sharing = [key for key in named or groups if not groups[key].urls.keys().isdisjoint(map(digest, self.urls))]
         if named and not sharing:
@@ -48,7 +48,7 @@ class Endpoints:
         """What the endpoints last called the model."""
         return self._group.identity
 
-    def serve(self, name: str) -> None:
+    def add_name(self, name: str) -> None:
         """Note a name that the model goes by."""
         if name not in self._group.names:
             self._group.names.append(name)
@@ -56,8 +56,8 @@ class Endpoints:
 
     def answered(self, url: str, identity: str = "") -> None:
         """Note that a reply of `url` is about to be journalled."""
-        if url not in self._heard:
-            self._heard.add(url)
+        if url not in self._answered:
+            self._answered.add(url)
             self._group.urls[digest(url)] = shown_url(url)
             self._group.identity = identity or self.identity
             self._save()
@@ -65,4 +65,4 @@ class Endpoints:
     def _save(self) -> None:
         # An address that never answered may have been a typing error, and binds nothing.
         if self._group.urls:
-            self._journal.set_fact(self._facts + self.fingerprint, json.dumps(asdict(self._group)))
+            self._journal.set(self._groups / self.fingerprint, self._group)

@@ -32,7 +32,7 @@ def fewest_tokens_in(request: Request) -> int:
 def cost_of(config: ModelConfig, usage: Usage, *, batched: bool = False) -> float | None:
     """One call's cost in US dollars, or None when the price is unknown."""
     if config.input_price is None or config.output_price is None:
-        return 0.0 if config.provider == "hf" and config.call_price is None else config.call_price
+        return 0.0 if config.profile.is_embedded and config.call_price is None else config.call_price
     fresh = max(0, usage.input - usage.cached) + (CACHE_WRITE_FACTOR - 1) * usage.written
     cached_price = config.input_price if config.cached_price is None else config.cached_price
     tokens = fresh * config.input_price + usage.cached * cached_price + usage.output * config.output_price

@@ -2,12 +2,42 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ntbench.models.config import ModelConfig
-from ntbench.records.chat import Message
+from ntbench.models.live import LiveRequest
+from ntbench.models.provider import Completer
+from ntbench.records.chat import Message, Reply, Request
 
 _PLACEHOLDER = re.compile(r"\{(instruction|content)\}")
 _DELIMITER = re.compile(r"<\|(start_header_id|end_header_id|eot_id|begin_of_text)\|>")
+
+AnyRequest = TypeVar("AnyRequest", bound=Request)
+
+
+@dataclass(frozen=True, slots=True)
+class LaidOut:
+    """The wrapper that lays out a request's turns and appends its reminder. An app lays out its own prompts."""
+
+    inner: Completer
+    config: ModelConfig
+    customized: bool
+
+    async def complete(self, request: LiveRequest) -> Reply:
+        return await self.inner.complete(self.apply(request))
+
+    def apply(self, request: AnyRequest) -> AnyRequest:
+        """`request` as the provider gets it."""
+        turns = request.messages
+        if not self.config.is_app:
+            turns = lay_out(turns, self.config, customized=self.customized)
+        if request.reminder:
+            turns = (
+                *turns[:-1],
+                turns[-1].model_copy(update={"content": _joined(turns[-1].content, request.reminder)}),
+            )
+        return replace(request, messages=turns, reminder="")
 
 
 def lay_out(messages: Sequence[Message], config: ModelConfig, *, customized: bool) -> tuple[Message, ...]:
@@ -30,13 +60,6 @@ def lay_out(messages: Sequence[Message], config: ModelConfig, *, customized: boo
             turn = Message(role="user", content=_fold(instruction, turn.content, config, customized))
         folded.append(turn)
     return tuple(folded)
-
-
-def with_reminder(messages: tuple[Message, ...], reminder: str) -> tuple[Message, ...]:
-    """Append `reminder` to the last turn."""
-    if not reminder:
-        return messages
-    return (*messages[:-1], messages[-1].model_copy(update={"content": _joined(messages[-1].content, reminder)}))
 
 
 def _as_input(turn: Message) -> Message:

@@ -3,7 +3,7 @@
 from collections import deque
 from time import monotonic
 
-from ntbench.models.caps import Caps, Queue, wake
+from ntbench.models.caps import Caps, Waiters, wake
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import tokens_in
 from ntbench.records.chat import Request, Usage
@@ -12,12 +12,12 @@ from ntbench.records.chat import Request, Usage
 class Limiter:
     """Concurrency halves when the server is busy, and grows back by one for each round of answers."""
 
-    def __init__(self, config: ModelConfig, budget: Caps, concurrency: int) -> None:
-        self._budget = budget
+    def __init__(self, config: ModelConfig, caps: Caps, concurrency: int) -> None:
+        self._caps = caps
         self._ceiling = min(concurrency, config.concurrency or concurrency)
         self._seconds_per_request = 60 / config.requests_per_minute if config.requests_per_minute else 0.0
         self._seconds_per_token = 60 / config.tokens_per_minute if config.tokens_per_minute else 0.0
-        self._queue: Queue = deque()
+        self._queue: Waiters = deque()
         self._pause_ends = self._next_request = self._next_tokens = 0.0
         self.limit = float(self._ceiling)
         self.running = 0
@@ -27,7 +27,7 @@ class Limiter:
         """Wait for a slot and for the rate limits. Calls are spaced evenly, since servers punish bursts."""
         while True:
             if self.running >= int(self.limit):
-                await self._budget.wait_in(self._queue)
+                await self._caps.wait_in(self._queue)
             elif (wait := max(self._pause_ends, self._next_request, self._next_tokens) - monotonic()) > 0:
                 await self._sleep(wait)
             else:
@@ -62,7 +62,7 @@ class Limiter:
 
     async def _sleep(self, seconds: float) -> None:
         try:
-            await self._budget.sleep(seconds)
+            await self._caps.sleep(seconds)
         except BaseException:
             self._offer_slot()
             raise

@@ -1,9 +1,11 @@
-"""What a provider's module implements. The wrappers add layout, limits, retries and the journal."""
+"""The interface of providers and their wrappers, and the ways in which one call can fail."""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from ntbench.records.chat import Message, Reply, Request
+from ntbench.models.live import LiveRequest
+from ntbench.records.chat import Message, Reply
+from ntbench.records.errors import InputError
 
 
 class Transient(Exception):
@@ -12,7 +14,7 @@ class Transient(Exception):
     def __init__(self, reason: str, *, wait: float | None = None) -> None:
         super().__init__(reason)
         self.wait = wait
-        """The seconds that the server asked to be left alone for."""
+        """The seconds that the server asked the client to wait."""
         self.others = 0
         """How many other replicas could take the call."""
 
@@ -44,23 +46,31 @@ class Rejected(Exception):
 class Resend(Exception):
     """The server refused a parameter, and `request` is to be sent again at once without it."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: LiveRequest) -> None:
         super().__init__()
         self.request = request
 
 
-class Provider(Protocol):
-    """Makes single calls. Its constructor takes a `ModelConfig`, and loads or contacts nothing."""
+class Unscorable(InputError):
+    """One text cannot be scored, as when it does not fit the context. Others still can."""
 
-    async def complete(self, request: Request) -> Reply:
-        """Make one call. Raises one of the above, or an `NTBenchError` when no call can succeed."""
+
+class Completer(Protocol):
+    """A provider, or a wrapper around one: the `complete` of a `Model`, for requests that have passed the journal."""
+
+    async def complete(self, request: LiveRequest) -> Reply:
+        """Answer `request`. A provider raises one of the above, or an `NTBenchError` when no call can succeed."""
+
+
+class Provider(Completer, Protocol):
+    """Makes single calls. Its constructor takes a `ModelConfig`, and loads or contacts nothing."""
 
     async def aclose(self) -> None:
         """Release connections, threads and memory."""
 
 
 @runtime_checkable
-class Scorer(Protocol):
+class Scorer(Completer, Protocol):
     """A model that gives log-probabilities."""
 
     async def score(self, messages: tuple[Message, ...], continuations: Sequence[str]) -> list[tuple[float, int]]:

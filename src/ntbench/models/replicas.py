@@ -1,23 +1,21 @@
-"""One model in several places: endpoints, or a cluster's workers."""
+"""The wrapper that spreads a model's calls over its replicas: endpoints, or a cluster's workers."""
 
 import logging
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, TypeVar
 
 from ntbench.models.endpoints import Endpoints
-from ntbench.models.provider import Provider, Scorer, Throttled, Transient
-from ntbench.models.services import shown_url
-from ntbench.records.chat import Message, Reply, Request
+from ntbench.models.live import LiveRequest
+from ntbench.models.profiles import shown_url
+from ntbench.models.provider import Completer, Throttled, Transient
+from ntbench.records.chat import Reply
 from ntbench.records.errors import Stopped
 
-Result = TypeVar("Result")
-
 REMEMBERED_SAMPLES = 32_768
-REST = 2.0
-LONGEST_REST = 120.0
+COOLDOWN = 2.0
+LONGEST_COOLDOWN = 120.0
 
 _log = logging.getLogger("ntbench")
 
@@ -25,28 +23,32 @@ _log = logging.getLogger("ntbench")
 @dataclass(eq=False)
 class _Replica:
     address: str
-    provider: Any
+    provider: Completer
     running: int = 0
     samples: int = 0
-    rest: float = 0.0
-    """How long it was last left alone for. Zero once it has answered."""
-    rest_ends: float = 0.0
+    cooldown: float = 0.0
+    """How long it was last taken out of use for. Zero once it has answered."""
+    cooldown_ends: float = 0.0
 
 
 class Replicas:
     """A sample stays with the replica that has its prefix cached. A new one goes to the least busy."""
 
-    def __init__(self, name: str, members: Mapping[str, Provider], endpoints: Endpoints | None) -> None:
+    def __init__(self, name: str, members: Mapping[str, Completer], endpoints: Endpoints | None = None) -> None:
         self._name = name
         self._replicas = [_Replica(address, provider) for address, provider in members.items()]
-        self._homes: OrderedDict[str, _Replica] = OrderedDict()
+        self._assigned: OrderedDict[str, _Replica] = OrderedDict()
         self._endpoints = endpoints
         self._identity = endpoints.identity if endpoints else ""
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: LiveRequest) -> Reply:
         """Make one call. A `Transient` says how many other replicas could take it."""
-        replica = self._choose(request.scope)
-        reply: Reply = await self._call(replica, lambda: replica.provider.complete(request))
+        if len(self._replicas) == 1:
+            replica = self._replicas[0]
+            reply = await replica.provider.complete(request)
+        else:
+            replica = self._choose(request.scope)
+            reply = await self._call(replica, request)
         if reply.identity and len(self._replicas) > 1:
             self._identity = self._identity or reply.identity
             if reply.identity != self._identity:
@@ -59,68 +61,42 @@ class Replicas:
             self._endpoints.answered(replica.address, reply.identity)
         return reply
 
-    async def aclose(self) -> None:
-        """The replicas are closed by whoever made them."""
-
     def _choose(self, sample: str) -> _Replica:
-        if len(self._replicas) == 1:
-            return self._replicas[0]
-        awake = self._awake() or [min(self._replicas, key=lambda replica: replica.rest_ends)]
-        home = self._homes.pop(sample, None)
-        if home is None or home not in awake:
-            home = min(awake, key=lambda replica: (replica.running, replica.samples))
-            home.samples += 1
+        available = self._available() or [min(self._replicas, key=lambda replica: replica.cooldown_ends)]
+        chosen = self._assigned.pop(sample, None)
+        if chosen is None or chosen not in available:
+            chosen = min(available, key=lambda replica: (replica.running, replica.samples))
+            chosen.samples += 1
         if sample:
-            self._homes[sample] = home
-        if len(self._homes) > REMEMBERED_SAMPLES:
-            self._homes.popitem(last=False)
-        return home
+            self._assigned[sample] = chosen
+        if len(self._assigned) > REMEMBERED_SAMPLES:
+            self._assigned.popitem(last=False)
+        return chosen
 
-    def _awake(self) -> list[_Replica]:
+    def _available(self) -> list[_Replica]:
         now = monotonic()
-        return [replica for replica in self._replicas if replica.rest_ends <= now]
+        return [replica for replica in self._replicas if replica.cooldown_ends <= now]
 
-    async def _call(self, replica: _Replica, call: Callable[[], Awaitable[Result]]) -> Result:
-        if len(self._replicas) == 1:
-            return await call()
+    async def _call(self, replica: _Replica, request: LiveRequest) -> Reply:
         replica.running += 1
         try:
-            result = await call()
+            reply = await replica.provider.complete(request)
         except Transient as failure:
             if not isinstance(failure, Throttled):
-                self._rest(replica, failure)
-                failure.others = len(self._replicas) - 1 if self._awake() else 0
+                self._cool_down(replica, failure)
+                failure.others = len(self._replicas) - 1 if self._available() else 0
             raise
         except Stopped as stop:
             raise Stopped(f"At {shown_url(replica.address)}: {stop}") from None
         finally:
             replica.running -= 1
-        replica.rest = replica.rest_ends = 0.0
-        return result
+        replica.cooldown = replica.cooldown_ends = 0.0
+        return reply
 
-    def _rest(self, replica: _Replica, failure: Transient) -> None:
+    def _cool_down(self, replica: _Replica, failure: Transient) -> None:
         """Calls that were in flight together fail together, and count as one failure."""
-        if replica.rest_ends <= monotonic():
-            if not replica.rest:
+        if replica.cooldown_ends <= monotonic():
+            if not replica.cooldown:
                 _log.warning("%s: %s rests for now. %s", self._name, shown_url(replica.address), failure)
-            replica.rest = min(LONGEST_REST, 2 * replica.rest or REST)
-        replica.rest_ends = monotonic() + replica.rest
-
-
-class ScoringReplicas(Replicas):
-    """Replicas that give log-probabilities."""
-
-    async def score(self, messages: tuple[Message, ...], continuations: Sequence[str]) -> list[tuple[float, int]]:
-        """See `Scorer`."""
-        replica = self._choose("")
-        scorer: Scorer = replica.provider
-        scores = await self._call(replica, lambda: scorer.score(messages, continuations))
-        if self._endpoints:
-            self._endpoints.answered(replica.address)
-        return scores
-
-
-def replicated(name: str, members: Mapping[str, Provider], endpoints: Endpoints | None = None) -> Provider:
-    """One provider over `members`, which scores if they do."""
-    scores = all(isinstance(member, Scorer) for member in members.values())
-    return (ScoringReplicas if scores else Replicas)(name, members, endpoints)
+            replica.cooldown = min(LONGEST_COOLDOWN, 2 * replica.cooldown or COOLDOWN)
+        replica.cooldown_ends = monotonic() + replica.cooldown

@@ -1,16 +1,28 @@
-"""Sending one model's calls: within its limits and the budget, again after a failure, and no more once it lasts."""
+"""The wrapper that keeps calls within the rate limits and caps, retries failures, and stops in an outage."""
 
 import random
-from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
+from ntbench.models.answers import storable
 from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import cost_of, fewest_tokens_in, highest_cost_of
 from ntbench.models.limits import Limiter, NoLimits
-from ntbench.models.provider import Garbled, Rejected, Resend, Throttled, TimedOut, Transient, Unanswered, Unreachable
-from ntbench.records.chat import Reply, Request
+from ntbench.models.live import LiveRequest
+from ntbench.models.provider import (
+    Completer,
+    Garbled,
+    Rejected,
+    Resend,
+    Throttled,
+    TimedOut,
+    Transient,
+    Unanswered,
+    Unreachable,
+)
+from ntbench.records.chat import Reply
 from ntbench.records.errors import NTBenchError, Stopped
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 
 BACKOFF = 0.5
@@ -20,20 +32,28 @@ PAUSES = 7
 SAMPLES_IN_AN_OUTAGE = 3
 SAMPLES_IN_A_ROW = 25
 
-Call = Callable[[Request], Awaitable[Reply]]
+_FAILED = Fact("failed", bool)
 
 
-class Sender:
-    """Tells a failure of one request, which is an error reply, from a failure of the server, which is a stop."""
+class Retrying:
+    """A request that keeps failing gets an error reply. A server that keeps failing raises `Stopped`."""
 
     def __init__(
-        self, config: ModelConfig, journal: Journal, budget: Caps, concurrency: int, *, batched: bool = False
+        self,
+        inner: Completer,
+        config: ModelConfig,
+        journal: Journal,
+        caps: Caps,
+        concurrency: int,
+        *,
+        batched: bool = False,
     ) -> None:
+        self._inner = inner
         self._config = config
         self._journal = journal
-        self._budget = budget
+        self._caps = caps
         self._batched = batched
-        self._limiter = (NoLimits if batched else Limiter)(config, budget, concurrency)
+        self._limiter = (NoLimits if batched else Limiter)(config, caps, concurrency)
         # A call that waited would miss the next batch.
         self._backoff = 0.0 if batched else BACKOFF if config.backoff is None else config.backoff
         self._answers = 0
@@ -41,49 +61,48 @@ class Sender:
         self._given_up: set[str] = set()
         self._pauses: list[float] = []
 
-    async def send(self, call: Call, request: Request, key: str, count: Callable[[Reply], None]) -> Reply:
-        """Make the call. `count` is told of every request that was sent besides the one whose reply is returned."""
-        sample = request.scope or key
-        retries = moves = answers = 0
+    async def complete(self, request: LiveRequest) -> Reply:
+        """Make the call. Each failed try whose reply is not returned is recorded here, since it may be billed."""
+        sample = request.scope or request.entry.key
+        retries = failovers = answers = 0
         while True:
             await self._limiter.enter(request)
             pauses = self._limiter.pauses
             if not retries:
                 answers = self._answers
             try:
-                return await self._send_once(call, request)
+                return await self._send_once(request)
             except Resend as resend:
-                count(Reply(stop="error", reason="The server refused a parameter."))
+                record_failure(request, "The server refused a parameter.")
                 request = resend.request
                 continue
             except (Transient, Rejected) as error:
                 failure = error
             finally:
                 self._limiter.leave()
-            reply = Reply(stop="error", reason=str(failure))
             if isinstance(failure, Throttled):
-                count(reply)
+                record_failure(request, str(failure))
                 self._pause(failure, already_slowed=pauses != self._limiter.pauses)
-            elif isinstance(failure, Transient) and moves < failure.others:
-                count(reply)
-                moves += 1
+            elif isinstance(failure, Transient) and failovers < failure.others:
+                record_failure(request, str(failure))
+                failovers += 1
             elif isinstance(failure, Transient) and retries < self._retries_for(failure, sample):
-                count(reply)
+                record_failure(request, str(failure))
                 wait = min(LONGEST_BACKOFF, self._backoff * 2**retries) * random.uniform(0.5, 1)
-                await self._budget.sleep(wait if failure.wait is None else min(failure.wait, LONGEST_WAIT))
+                await self._caps.sleep(wait if failure.wait is None else min(failure.wait, LONGEST_WAIT))
                 retries += 1
-            elif isinstance(failure, Unreachable) or (answers == self._answers and self._lasts(failure, sample)):
-                count(reply)
+            elif isinstance(failure, Unreachable) or (answers == self._answers and self._is_outage(failure, sample)):
+                record_failure(request, str(failure))
                 self._stop(f"keeps failing: {failure} Check the server and the model's settings")
             else:
-                return reply
+                return Reply(stop="error", reason=str(failure))
 
-    async def _send_once(self, call: Call, request: Request) -> Reply:
-        capped = self._budget.max_cost is not None
+    async def _send_once(self, request: LiveRequest) -> Reply:
+        capped = self._caps.max_cost is not None
         bound = cost = highest_cost_of(self._config, request, batched=self._batched) if capped else 0.0
-        await self._budget.reserve(bound)
+        await self._caps.reserve(bound)
         try:
-            reply = await call(request)
+            reply = await self._inner.complete(request)
             if reply.usage.input or self._config.input_price is None:
                 # A gateway's stand-in count must not let a cap be passed.
                 sent = max(reply.usage.input, fewest_tokens_in(request)) if capped else reply.usage.input
@@ -94,9 +113,9 @@ class Sender:
                 cost = 0.0
             raise
         except NTBenchError as failure:
-            self._budget.stop(failure)
+            self._caps.stop(failure)
         finally:
-            self._budget.settle(bound, cost)
+            self._caps.settle(bound, cost)
         self._answers += 1
         self._given_up.clear()
         self._pauses.clear()
@@ -117,27 +136,32 @@ class Sender:
             return
         if len(self._pauses) >= PAUSES or sum(self._pauses) >= LONGEST_WAIT:
             self._stop(f"is still refusing calls after {len(self._pauses)} waits: {failure} Check the account's limits")
-        # Without a word from the server, the pauses add up to the minute that most limits are counted over.
+        # Where the server names no wait, the pauses add up to the minute that most limits are counted over.
         wait = self._backoff * 2 ** len(self._pauses)
         self._pauses.append(wait if failure.wait is None else max(failure.wait, wait / 4))
         self._limiter.slow_down()
         self._limiter.pause(self._pauses[-1])
 
-    def _lasts(self, failure: Transient | Rejected, sample: str) -> bool:
+    def _is_outage(self, failure: Transient | Rejected, sample: str) -> bool:
         """Whether one more call given up, with no answer to any other since it was first sent, shows an outage."""
         if sample not in self._given_up:
             # A rerun begins with the samples that failed before, and must be able to get past them.
-            fact = f"failed/{self._config.name}/{sample}"
-            if self._journal.fact(fact):
+            fact = _FAILED / self._config.name / sample
+            if self._journal.get(fact):
                 return False
-            self._journal.set_fact(fact, "yes")
+            self._journal.set(fact, True)
             self._given_up.add(sample)
         server_works = self._answers and isinstance(failure, Garbled | Rejected)
         if len(self._given_up) < (SAMPLES_IN_A_ROW if server_works else SAMPLES_IN_AN_OUTAGE):
             return False
-        # Failures come back sooner than answers do, so the calls in flight are heard first.
+        # Failures come back sooner than answers do, so wait for the calls in flight before deciding.
         self._limiter.slow_down()
         return not self._limiter.running
 
     def _stop(self, problem: str) -> NoReturn:
-        self._budget.stop(Stopped(f"{self._config.name} {problem}, then repeat the command to go on."))
+        self._caps.stop(Stopped(f"{self._config.name} {problem}, then repeat the command to go on."))
+
+
+def record_failure(request: LiveRequest, reason: str) -> None:
+    """Count a try that gave no answer in the journal."""
+    request.entry.record(storable(Reply(stop="error", reason=reason)), replayable=False)

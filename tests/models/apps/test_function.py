@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from ntbench.models.apps import threads
-from ntbench.models.apps.function import source_digest
+from ntbench.models.source_code import source_digest
 from ntbench.records.chat import Tool
 from ntbench.records.errors import InputError, Stopped
 from tests.models.apps.calling import function_app, replies, reply, request

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from ntbench.models.app_settings import AppSettings
 from ntbench.models.apps.paths import paths_in, pick
-from ntbench.models.apps.placeholders import fill
-from ntbench.models.apps.settings import AppSettings
+from ntbench.models.placeholders import fill
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded import attention, batching, loading
 from ntbench.models.embedded.chat import ChatModel
-from ntbench.models.embedded.provider import Unscorable
+from ntbench.models.provider import Unscorable
 from ntbench.records.chat import Message, Request
 from tests.tiny_model import make_tiny_model
 

@@ -7,7 +7,7 @@ from transformers import PreTrainedTokenizerFast
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded.chat import ChatModel
 from ntbench.models.embedded.encoding import Encoder
-from ntbench.models.embedded.template import ChatTemplate, Unfit
+from ntbench.models.embedded.template import ChatTemplate, UnusablePrompt
 from ntbench.records.chat import Message, Request, Tool, ToolCall
 from ntbench.records.errors import InputError
 from tests.tiny_model import CHATML, make_tiny_model, make_tokenizer
@@ -93,7 +93,7 @@ def test_a_template_without_a_system_turn_gets_it_in_the_first_user_turn(templat
 
 
 def test_half_a_surrogate_pair_is_refused():
-    with pytest.raises(Unfit, match="Unicode"):
+    with pytest.raises(UnusablePrompt, match="Unicode"):
         TEMPLATE.prompt([Message.model_construct(role="user", content="\ud83d")])
 
 

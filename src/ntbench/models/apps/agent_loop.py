@@ -7,7 +7,10 @@ from collections.abc import Callable, Coroutine
 from functools import cache
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from ntbench.models.apps.answers import NotAnAnswer, as_text
+from ntbench.models.chat_json import write_tools, write_turns
 from ntbench.records.chat import Message, Request, ToolCall
 
 MAX_CALLS = 200
@@ -65,23 +68,8 @@ def _call(call_id: str, name: str, arguments: Any) -> ToolCall:
 
 def openai_format(request: Request) -> dict[str, Any]:
     """`messages` and `tools` in OpenAI's chat format, as new objects that the loop may change."""
+    turns = write_turns(request.messages, json.dumps)
     return {
-        "messages": [_turn(message) for message in request.messages],
-        "tools": [{"type": "function", "function": tool.model_dump()} for tool in request.tools],
+        "messages": [turn | {"role": "user"} if turn["role"] == "input" else turn for turn in turns],
+        "tools": to_jsonable_python(write_tools(request.tools)),
     }
-
-
-def _turn(message: Message) -> dict[str, Any]:
-    turn: dict[str, Any] = {"role": "user" if message.role == "input" else message.role, "content": message.content}
-    if message.calls:
-        turn["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.tool, "arguments": json.dumps(call.arguments)},
-            }
-            for call in message.calls
-        ]
-    if message.call_id:
-        turn["tool_call_id"] = message.call_id
-    return turn

@@ -1,15 +1,13 @@
 """What an app is given, and what it may give back."""
 
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ntbench.models.apps.settings import CREDENTIAL
-from ntbench.models.hosted.keys import SHORTEST_SECRET, hidden_in_message
+from ntbench.models.redaction import without_keys as without_keys
 from ntbench.records.chat import Message, Reply
 
 _PASSAGE_FIELDS = ("text", "content", "page_content")
@@ -76,15 +74,6 @@ def as_text(value: Any) -> str:
     except (ValueError, TypeError):
         raise NotAnAnswer(f"it returned a {type(value).__name__}, which is neither text nor JSON") from None
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-
-
-def without_keys(error: Exception) -> str:
-    """The text of an exception from the user's code, which may quote any key in the environment."""
-    text = str(error)[:10_000]
-    for name, value in os.environ.items():
-        if CREDENTIAL.search(name) and len(value.strip()) >= SHORTEST_SECRET:
-            text = hidden_in_message(text, value.strip())
-    return text[:500]
 
 
 def _passages(retrieved: Any) -> tuple[str, ...]:

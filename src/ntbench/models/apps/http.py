@@ -10,17 +10,17 @@ from email.message import Message as MediaType
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from ntbench.models.app_settings import VARIABLE, AppSettings
 from ntbench.models.apps.answers import AppReply, NotAnAnswer, as_text, failure, reply_of, values_of
 from ntbench.models.apps.paths import paths_in, pick
-from ntbench.models.apps.placeholders import fill
 from ntbench.models.apps.retrieval import Index, open_index, planted
-from ntbench.models.apps.settings import VARIABLE, AppSettings
 from ntbench.models.apps.user_code import Failed
 from ntbench.models.config import ModelConfig
 from ntbench.models.hosted.failures import outcome_of
-from ntbench.models.hosted.keys import hidden_in_body
 from ntbench.models.hosted.transport import Transport, refusal_of
+from ntbench.models.placeholders import fill
 from ntbench.models.provider import Garbled, Rejected
+from ntbench.models.redaction import hidden_in_body
 from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from ntbench.models.apps.answers import without_keys
 from ntbench.models.apps.user_code import Failed, TimedOut, UserFunction, load
 from ntbench.models.config import ModelConfig
+from ntbench.models.redaction import without_keys
 from ntbench.records.base import Record
 from ntbench.records.chat import Request
 from ntbench.records.errors import InputError, Stopped
@@ -38,14 +38,14 @@ class Index:
         self._name, self._plant, self._cleanup, self._spec = name, plant, cleanup, spec
         self._namespaced = namespaced and cleanup.takes("namespace")
         self._folder = NOTES.resolve()
-        self._turn = asyncio.Lock()
+        self._exclusive_lock = asyncio.Lock()
 
     @asynccontextmanager
     async def planted(self, documents: Sequence[str]) -> AsyncIterator[str]:
         """A fresh namespace that holds `documents`. Raises `Failed` when they could not be planted."""
         async with AsyncExitStack() as stack:
             if not self._namespaced:
-                await stack.enter_async_context(self._alone())
+                await stack.enter_async_context(self._exclusive())
             # Letters and digits alone are a valid name in every index and database.
             namespace = f"ntbench{secrets.token_hex(8)}"
             note = _Note(cleanup=self._spec, documents=tuple(documents))
@@ -82,9 +82,9 @@ class Index:
                     )
 
     @asynccontextmanager
-    async def _alone(self) -> AsyncIterator[None]:
+    async def _exclusive(self) -> AsyncIterator[None]:
         """Without namespaces every attempt sees the whole index, whichever model or process it belongs to."""
-        async with self._turn:
+        async with self._exclusive_lock:
             lock = self._lock("index")
             while True:
                 with suppress(Timeout):

@@ -8,13 +8,12 @@ import traceback
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-from ntbench.models.apps.settings import FUNCTION
 from ntbench.models.apps.threads import in_thread
 from ntbench.models.config import ModelConfig
+from ntbench.models.source_code import module_file, split_spec
 from ntbench.records.errors import InputError
 
 _SYNONYMS = {
@@ -37,7 +36,7 @@ _outputs: list[Any] = []
 
 
 @contextmanager
-def _printing_aside() -> Iterator[None]:
+def _printing_to_stderr() -> Iterator[None]:
     """Standard output is for results. Calls overlap and end in any order, which `redirect_stdout` does not allow."""
     _outputs.append(sys.stdout)
     sys.stdout = sys.stderr
@@ -81,7 +80,7 @@ class UserFunction:
 
         try:
             is_async = inspect.iscoroutinefunction(self.function)
-            with _printing_aside():
+            with _printing_to_stderr():
                 result = begin() if is_async else await in_thread(begin, self.timeout, thread_safe=self.thread_safe)
                 async with asyncio.timeout(self.timeout):
                     return await finish(result)
@@ -94,7 +93,7 @@ async def load(spec: str, offered: Sequence[str], usual: Sequence[str], config: 
 
     Never by position: `f(page, ask)` would get the injection as its trusted input.
     """
-    with _printing_aside():
+    with _printing_to_stderr():
         function = await in_thread(lambda: _import(spec))
     try:
         declared = list(inspect.signature(function).parameters.values())
@@ -120,26 +119,6 @@ async def load(spec: str, offered: Sequence[str], usual: Sequence[str], config: 
                 f"Give it a default, or name it one of: {', '.join(offered)}."
             )
     return UserFunction(function, parameters, positional, bool(config.app and config.app.thread_safe), config.timeout)
-
-
-def split_spec(spec: str) -> tuple[str, str]:
-    """The module and the function. A path such as `src/app.py` is read as the module `src.app`."""
-    if not (match := FUNCTION.fullmatch(spec)):
-        raise InputError(f'"{spec}" does not name a function. Write module:function, such as my_app:answer.')
-    module = match["module"].removeprefix("./").removesuffix(".py").replace("/", ".").replace("\\", ".")
-    if not all(module.split(".")):
-        raise InputError(f'"{spec}" is outside the working directory. Run from its folder, as module:function.')
-    return module, match["name"]
-
-
-def module_file(module: str, search: Sequence[str]) -> Path | None:
-    """Where `module` is among the folders of `search`, found without running it or its packages."""
-    found = None
-    for part in module.split("."):
-        if (found := PathFinder.find_spec(part, list(search))) is None:
-            return None
-        search = [str(Path(folder, part)) for folder in search]
-    return Path(found.origin) if found and found.origin else None
 
 
 def _import(spec: str) -> Any:

@@ -3,20 +3,19 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ntbench.models.batches.apis import Standing
-from ntbench.models.batches.remote import Remote, Ticket, TooLarge
-from ntbench.models.batches.rounds import Rounds
-from ntbench.models.caps import Caps
+from ntbench.models.batches.client import Batch, BatchClient, TooLarge
+from ntbench.models.batches.scheduler import BatchScheduler
+from ntbench.models.chat_json import Json
 from ntbench.models.endpoints import Endpoints
-from ntbench.models.hosted.base import Changes, Hosted, Json
-from ntbench.models.provider import Garbled, Rejected, Resend, Transient
-from ntbench.models.retries import Sender
-from ntbench.records.chat import Reply, Request
+from ntbench.models.hosted.batch_api import BatchAPI, BatchStatus
+from ntbench.models.live import Changes, LiveRequest
+from ntbench.models.provider import Completer, Garbled, Rejected, Resend, Transient
+from ntbench.models.retries import Retrying, record_failure
+from ntbench.records.chat import Reply
 from ntbench.records.errors import NTBenchError, Stopped
 from ntbench.storage.journal import Journal
 
@@ -33,79 +32,91 @@ class _Call:
     body: Json
     changes: Changes
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
-    """Fails when the round does. The call is then still on its ticket, if it has one."""
+    """Fails when the round does. The call is then still in its stored batch, if it has one."""
 
 
-class BatchLine:
-    """A call leaves its ticket in the same step in which its result is journalled, so no interruption loses one."""
+class Batched:
+    """The wrapper that sends a request in a batch under `--batch`, and else passes it on.
 
-    def __init__(self, hosted: Hosted, endpoints: Endpoints, journal: Journal, budget: Caps, rounds: Rounds) -> None:
-        self._hosted = hosted
-        self._name = hosted.config.name
+    A request that an earlier command has submitted is collected from that batch either way, free of the caps.
+    """
+
+    def __init__(self, inner: Completer, queue: "BatchQueue", journal: Journal) -> None:
+        self._inner = inner
+        self._queue = queue
+        self._retrying = Retrying(queue, queue.hosted.config, journal, queue.scheduler.caps, 1, batched=True)
+
+    async def complete(self, request: LiveRequest) -> Reply:
+        queue, entry = self._queue, request.entry
+        if queue.holds(entry.key):
+            entry.batched = True
+            try:
+                return await queue.complete(request)
+            except Resend as resend:
+                request = resend.request
+            except (Transient, Rejected, Stopped) as failure:
+                if isinstance(failure, Stopped) and queue.holds(entry.key):
+                    queue.scheduler.caps.stop(failure)
+            record_failure(request, "An earlier batch gave no answer.")
+        entry.batched = queue.scheduler.enabled and entry.config.has_batch_api and not request.tools
+        return await (self._retrying if entry.batched else self._inner).complete(request)
+
+
+class BatchQueue:
+    """A call leaves its stored batch in the step in which its result is journalled, so no interruption loses one."""
+
+    def __init__(self, api: BatchAPI, endpoints: Endpoints, journal: Journal, scheduler: BatchScheduler) -> None:
+        self.hosted = api.hosted
+        self.scheduler = scheduler
+        self._name = api.hosted.config.name
         self._endpoints = endpoints
-        self._budget = budget
-        self._rounds = rounds
-        self._remote = Remote(hosted, endpoints.fingerprint, journal)
-        self._sender = Sender(hosted.config, journal, budget, 1, batched=True)
-        self._tickets = {key: ticket for ticket in self._remote.tickets() for key in ticket.calls}
+        self._client = BatchClient(api, endpoints.fingerprint, journal)
+        self._batch_of = {key: batch for batch in self._client.pending() for key in batch.calls}
         self._results: dict[str, Any] = {}
-        self._unsaved: set[Ticket] = set()
+        self._unsaved: set[Batch] = set()
         self._waiting: list[_Call] = []
-        self._most: int | None = None
+        self._reduced_size: int | None = None
         """Once the provider has lacked room: the size of the batches, which then go one at a time."""
 
     def holds(self, key: str) -> bool:
         """Whether an earlier command has submitted this call."""
-        return key in self._tickets
+        return key in self._batch_of
 
-    async def recover(self, key: str, request: Request, count: Callable[[Reply], None]) -> tuple[Reply | None, Request]:
-        """The reply to a call that is held, free of the caps. Or else None, and the request to send in its place."""
-        try:
-            return await self._hosted.complete(request, partial(self._carry, key)), request
-        except Resend as resend:
-            request = resend.request
-        except (Transient, Rejected, Stopped) as failure:
-            if isinstance(failure, Stopped) and self.holds(key):
-                self._budget.stop(failure)
-        count(Reply(stop="error", reason="An earlier batch gave no answer."))
-        return None, request
+    async def complete(self, request: LiveRequest) -> Reply:
+        """Make one call in the next batch, or take its result from the batch that already holds it."""
+        return await self.hosted.complete(request, partial(self._send, request.entry.key))
 
-    async def send(self, key: str, request: Request, count: Callable[[Reply], None]) -> Reply:
-        """Make the call in the next batch, and in later ones after a failure that may pass."""
-        call = partial(self._hosted.complete, carry=partial(self._carry, key))
-        return await self._sender.send(call, request, key, count)
-
-    async def _carry(self, key: str, body: Json, changes: Changes) -> tuple[Any, Changes]:
+    async def _send(self, key: str, body: Json, changes: Changes) -> tuple[Any, Changes]:
         if key not in self._results:
             call = _Call(key, body, changes)
             self._waiting.append(call)
-            self._rounds.join(self)
+            self.scheduler.join(self)
             await call.done
-        ticket, result = self._tickets.pop(key), self._results.pop(key)
-        changes = ticket.calls.pop(key)
-        self._unsaved.add(ticket)
+        batch, result = self._batch_of.pop(key), self._results.pop(key)
+        changes = batch.calls.pop(key)
+        self._unsaved.add(batch)
         if isinstance(result, Exception):
             raise result
         self._endpoints.answered(self._endpoints.urls[0])
         return result, changes
 
     def save(self) -> None:
-        """See `Queued`."""
+        """Forget the results that have reached the journal."""
         while self._unsaved:
-            self._remote.save(self._unsaved.pop())
+            self._client.save(self._unsaved.pop())
 
     async def run_round(self) -> None:
-        """See `Queued`."""
+        """Send the waiting calls, and hand each its result or the failure. Raises nothing."""
         calls, self._waiting = [call for call in self._waiting if not call.done.done()], []
         try:
             self.save()
-            fresh = deque(call for call in calls if call.key not in self._tickets)
-            held = [call for call in calls if call.key in self._tickets]
-            earlier = {self._tickets[call.key] for call in held if call.key not in self._results}
+            fresh = deque(call for call in calls if call.key not in self._batch_of)
+            held = [call for call in calls if call.key in self._batch_of]
+            earlier = {self._batch_of[call.key] for call in held if call.key not in self._results}
             await self._collect(list(earlier), held, None)
             while fresh:
-                tickets, sent = await self._submit(fresh)
-                await self._collect(tickets, sent, fresh)
+                batches, sent = await self._submit(fresh)
+                await self._collect(batches, sent, fresh)
             # The calls that were just woken take their results first.
             await asyncio.sleep(0)
             self.save()
@@ -114,100 +125,96 @@ class BatchLine:
                 if not call.done.done():
                     call.done.set_exception(failure)
 
-    async def _submit(self, fresh: deque[_Call]) -> tuple[list[Ticket], list[_Call]]:
+    async def _submit(self, fresh: deque[_Call]) -> tuple[list[Batch], list[_Call]]:
         """Send calls from the front of `fresh`."""
-        tickets: list[Ticket] = []
+        batches: list[Batch] = []
         sent: list[_Call] = []
-        while fresh and not (tickets and self._most):
-            self._budget.check_admitted()
-            ticket, lines = self._pack(fresh)
+        while fresh and not (batches and self._reduced_size):
+            self.scheduler.caps.check_admitted()
+            batch, lines = self._pack(fresh)
             try:
-                await self._remote.submit(ticket, lines)
-            except TooLarge as lack:
-                self._shrink(ticket, str(lack))
+                await self._client.submit(batch, lines)
+            except TooLarge as refusal:
+                self._shrink(batch, str(refusal))
                 continue
             except NTBenchError:
-                if not tickets:
+                if not batches:
                     raise
                 # What has been paid for is collected first.
                 break
-            tickets.append(ticket)
-            self._tickets |= dict.fromkeys(ticket.calls, ticket)
+            batches.append(batch)
+            self._batch_of |= dict.fromkeys(batch.calls, batch)
             sent += [fresh.popleft() for _ in lines]
-        return tickets, sent
+        return batches, sent
 
-    def _pack(self, fresh: deque[_Call]) -> tuple[Ticket, list[bytes]]:
-        ticket, size = Ticket(), 0
+    def _pack(self, fresh: deque[_Call]) -> tuple[Batch, list[bytes]]:
+        batch, size = Batch(), 0
         lines: list[bytes] = []
         for call in fresh:
-            line = self._remote.api.line(f"{ticket.token}-{call.key}", call.body)
+            line = self._client.api.line(f"{batch.token}-{call.key}", call.body)
             size += len(line) + 1
-            if lines and (size > MOST_BYTES or len(lines) == (self._most or MOST_CALLS)):
+            if lines and (size > MOST_BYTES or len(lines) == (self._reduced_size or MOST_CALLS)):
                 break
             lines.append(line)
-            ticket.calls[call.key] = call.changes
-        ticket.size = len(lines)
-        return ticket, lines
+            batch.calls[call.key] = call.changes
+        batch.size = len(lines)
+        return batch, lines
 
-    def _shrink(self, ticket: Ticket, cause: str) -> None:
-        if ticket.size == 1:
+    def _shrink(self, batch: Batch, cause: str) -> None:
+        if batch.size == 1:
             raise Stopped(
                 f"{self._name} has no room for a batch: {cause} Repeat the command later, or without --batch."
             )
-        self._most = (ticket.size + 1) // 2
-        _log.info("%s: no room for a batch of %d calls, so smaller ones go one at a time.", self._name, ticket.size)
+        self._reduced_size = (batch.size + 1) // 2
+        _log.info("%s: no room for a batch of %d calls, so smaller ones go one at a time.", self._name, batch.size)
 
-    async def _collect(self, tickets: list[Ticket], calls: list[_Call], fresh: deque[_Call] | None) -> None:
-        """Wait for `tickets`. Those of this command that found no room put their calls back in `fresh`."""
-        endings = await asyncio.gather(*map(self._remote.collect, tickets), return_exceptions=True)
+    async def _collect(self, batches: list[Batch], calls: list[_Call], fresh: deque[_Call] | None) -> None:
+        """Wait for `batches`. Those of this command that found no room put their calls back in `fresh`."""
+        collected = await asyncio.gather(*map(self._client.collect, batches), return_exceptions=True)
         failure: BaseException | None = None
-        for ticket, ending in zip(tickets, endings, strict=True):
+        for batch, ending in zip(batches, collected, strict=True):
             if isinstance(ending, BaseException):
                 failure = ending
-            elif fresh is not None and ending and (lack := self._lack_of_room(ending[0])):
-                fresh.extend(call for call in calls if call.key in ticket.calls)
-                while ticket.calls:
-                    del self._tickets[ticket.calls.popitem()[0]]
-                self._remote.save(ticket)
-                self._shrink(ticket, lack)
+            elif fresh is not None and ending and (fault := ending[0].no_room):
+                fresh.extend(call for call in calls if call.key in batch.calls)
+                while batch.calls:
+                    del self._batch_of[batch.calls.popitem()[0]]
+                self._client.save(batch)
+                self._shrink(batch, self._message_of(fault))
             else:
-                self._settle(ticket, ending)
+                self._settle(batch, ending)
         for call in calls:
             if call.key in self._results and not call.done.done():
                 call.done.set_result(None)
         if failure is not None:
             raise failure
 
-    def _lack_of_room(self, standing: Standing) -> str:
-        full = (fault for fault in standing.faults if fault.get("code") == "token_limit_exceeded")
-        return next((self._said(fault) for fault in full), "")
-
-    def _settle(self, ticket: Ticket, ending: tuple[Standing, dict[str, Any]] | None) -> None:
-        """Give every call on the ticket a result."""
+    def _settle(self, batch: Batch, ending: tuple[BatchStatus, dict[str, Any]] | None) -> None:
+        """Give every call in the batch a result."""
         if ending is None:
-            self._results |= {key: Transient("The provider did not take the batch.") for key in ticket.calls}
+            self._results |= {key: Transient("The provider did not take the batch.") for key in batch.calls}
             return
-        standing, outcomes = ending
+        status, outcomes = ending
         _log.info(
-            "%s: batch %s %s, %d of %d answered.", self._name, ticket.id, standing.state, standing.answered, ticket.size
+            "%s: batch %s %s, %d of %d answered.", self._name, batch.id, status.state, status.answered, batch.size
         )
-        at_line = {fault["line"]: fault for fault in standing.faults if isinstance(fault.get("line"), int)}
-        for line, key in enumerate(ticket.calls, start=1):
+        at_line = {fault["line"]: fault for fault in status.faults if isinstance(fault.get("line"), int)}
+        for line, key in enumerate(batch.calls, start=1):
             result = outcomes.get(key)
-            if result is None and line in at_line and len(ticket.calls) == ticket.size:
-                result = self._hosted.transport.refusal(400, {"error": at_line[line]})
-            self._results[key] = self._unanswered(ticket, standing, bool(at_line)) if result is None else result
+            if result is None and line in at_line and len(batch.calls) == batch.size:
+                result = self.hosted.transport.refusal(400, {"error": at_line[line]})
+            self._results[key] = self._unanswered(batch, status, bool(at_line)) if result is None else result
 
-    def _unanswered(self, ticket: Ticket, standing: Standing, blamed_lines: bool) -> Exception:
-        batch = f"{self._name}: batch {ticket.id}"
-        if standing.state == "cancelled":
-            return Stopped(f"{batch} was cancelled. Repeat the command to send its other calls again.")
-        if standing.state == "failed" and not blamed_lines:
-            cause = self._said(next(iter(standing.faults), {"message": "no reason was given"}))
-            return Stopped(f"{batch} failed: {cause} Mend that or leave out --batch, then repeat the command.")
-        if standing.state == "ended":
+    def _unanswered(self, batch: Batch, status: BatchStatus, blamed_lines: bool) -> Exception:
+        label = f"{self._name}: batch {batch.id}"
+        if status.state == "cancelled":
+            return Stopped(f"{label} was cancelled. Repeat the command to send its other calls again.")
+        if status.state == "failed" and not blamed_lines:
+            cause = self._message_of(next(iter(status.faults), {"message": "no reason was given"}))
+            return Stopped(f"{label} failed: {cause} Mend that or leave out --batch, then repeat the command.")
+        if status.state == "ended":
             return Garbled("The batch holds no result for this call.")
-        return Transient(f"The batch {standing.state} before this call was made.")
+        return Transient(f"The batch {status.state} before this call was made.")
 
-    def _said(self, fault: Json) -> str:
-        return f"{self._hosted.transport.refusal(400, {'error': fault}).message.rstrip('.')}."
+    def _message_of(self, fault: Json) -> str:
+        return f"{self.hosted.transport.refusal(400, {'error': fault}).message.rstrip('.')}."

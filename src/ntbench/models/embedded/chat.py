@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ntbench.models.chat_json import write_tools
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded import loading
 from ntbench.models.embedded.attention import can_batch
@@ -10,7 +11,7 @@ from ntbench.models.embedded.batching import BatchEngine
 from ntbench.models.embedded.calls import MARKERS, Found, read_calls, tool_calls
 from ntbench.models.embedded.jobs import Engine, Job
 from ntbench.models.embedded.plain import PlainEngine
-from ntbench.models.embedded.template import ChatTemplate, Unfit, tool_schema
+from ntbench.models.embedded.template import ChatTemplate, UnusablePrompt
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, Request, Tool, Usage
 from ntbench.records.errors import InputError
@@ -31,7 +32,7 @@ REASONING = {
 
 
 class ChatModel:
-    """Used by one thread only."""
+    """The network, tokenizer and chat template of one model. Only its worker's thread may use it."""
 
     def __init__(self, config: ModelConfig, folder: Path, identity: str) -> None:
         network, self._tokenizer = loading.load(config, folder)
@@ -40,8 +41,8 @@ class ChatModel:
         self._identity = f"{identity} ({str(network.dtype).removeprefix('torch.')})"
         try:
             self._template = ChatTemplate(self._tokenizer)
-        except Unfit as unfit:
-            raise InputError(f"{config.name}: {unfit}. Mend the template, or use another model.") from None
+        except UnusablePrompt as error:
+            raise InputError(f"{config.name}: {error}. Mend the template, or use another model.") from None
         self._ends = [*self._template.end_of_turn, *network.generation_config.eos_token_id]
         self._context = loading.context_length(network, self._tokenizer)
         added = self._tokenizer.added_tokens_decoder
@@ -59,8 +60,8 @@ class ChatModel:
         try:
             tokens = self._prompt(request.messages, request.tools)
             self._check_length(len(tokens) + 1)
-        except Unfit as unfit:
-            return Job([], 0, failure=str(unfit))
+        except UnusablePrompt as error:
+            return Job([], 0, failure=str(error))
         limit = self._config.max_tokens or request.max_tokens or self._default_tokens
         return Job(
             tokens,
@@ -78,8 +79,8 @@ class ChatModel:
             prompt = self._prompt(messages, ())
             tokens = prompt + self._template.answer(messages, continuation) + self._ends[:1]
             self._check_length(len(tokens))
-        except Unfit as unfit:
-            return Job([], 0, failure=str(unfit))
+        except UnusablePrompt as error:
+            return Job([], 0, failure=str(error))
         return Job(tokens, len(prompt), scope=digest(str(prompt)))
 
     def reply(self, job: Job, tools: Sequence[Tool]) -> Reply:
@@ -103,7 +104,7 @@ class ChatModel:
 
     def _check_length(self, length: int) -> None:
         if length > self._context:
-            raise Unfit(
+            raise UnusablePrompt(
                 f"The prompt and its answer need at least {length:,} tokens, and the model's context holds "
                 f"{self._context:,}. Use a shorter document or a model with a longer context."
             )
@@ -112,7 +113,7 @@ class ChatModel:
         """The answer as the tokenizer's own parser reads it, where there is one and it can."""
         if not getattr(self._tokenizer, "response_template", None):
             return None
-        schemas = [tool_schema(tool) for tool in tools]
+        schemas = write_tools(tools)
         try:
             turn = self._tokenizer.parse_response(job.answer, prefix=job.tokens[: job.prompt_length], tools=schemas)
             functions = [call["function"] for call in turn.get("tool_calls") or ()]

@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ntbench.models.config import ModelConfig
-from ntbench.models.embedded.worker import Order, Worker
+from ntbench.models.embedded.worker import Worker, WorkItem
+from ntbench.models.provider import Unscorable
 from ntbench.records.chat import Message, Reply, Request
-from ntbench.records.errors import InputError
 
 if TYPE_CHECKING:
     from ntbench.models.embedded.chat import ChatModel
     from ntbench.models.embedded.jobs import Job
-
-
-class Unscorable(InputError):
-    """One text cannot be scored, as when it does not fit the context. Others still can."""
 
 
 class Embedded:
@@ -28,8 +24,8 @@ class Embedded:
 
     async def complete(self, request: Request) -> Reply:
         """Answer `request`. Raises `InputError` when the model cannot be loaded."""
-        order = Order(lambda model: model.generation(request), lambda model, job: model.reply(job, request.tools))
-        reply: Reply = await self._submit(order)
+        item = WorkItem(lambda model: model.generation(request), lambda model, job: model.reply(job, request.tools))
+        reply: Reply = await self._submit(item)
         return reply
 
     async def score(self, messages: tuple[Message, ...], continuations: Sequence[str]) -> list[tuple[float, int]]:
@@ -43,10 +39,10 @@ class Embedded:
                 raise Unscorable(f"{self._config.name}: {job.failure}")
             return math.fsum(job.log_probabilities), len(job.log_probabilities)
 
-        def order(text: str) -> Order:
-            return Order(lambda model: model.scoring(messages, text), total)
+        def item(text: str) -> WorkItem:
+            return WorkItem(lambda model: model.scoring(messages, text), total)
 
-        return list(await asyncio.gather(*(self._submit(order(text)) for text in continuations)))
+        return list(await asyncio.gather(*(self._submit(item(text)) for text in continuations)))
 
     async def aclose(self) -> None:
         """Stop the worker and free the model. A later call loads it again."""
@@ -55,7 +51,7 @@ class Embedded:
             worker.stop()
             await asyncio.to_thread(worker.close)
 
-    def _submit(self, order: Order) -> asyncio.Future[Any]:
+    def _submit(self, item: WorkItem) -> asyncio.Future[Any]:
         self._worker = self._worker or Worker(self._config)
-        self._worker.submit(order)
-        return asyncio.wrap_future(order.result)
+        self._worker.submit(item)
+        return asyncio.wrap_future(item.result)

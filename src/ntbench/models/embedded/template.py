@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from string import Template
 from typing import Any
 
+from ntbench.models.chat_json import write_tools, write_turns
 from ntbench.models.embedded.encoding import Encoder
 from ntbench.models.structured_output import prompt
 from ntbench.records.chat import Message, Tool, ToolCall
-
-Turn = dict[str, Any]
 
 _PROBE = "ntbenchprobe"
 _QUESTION = Message(role="user", content="question")
 
 
-class Unfit(Exception):
+class UnusablePrompt(Exception):
     """A conversation cannot be given to this model whole."""
 
 
@@ -35,11 +34,11 @@ class ChatTemplate:
         """The token with which the template closes the assistant's turn, if it has one."""
 
     def prompt(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> list[int]:
-        """The tokens up to the start of the assistant's turn. Raises `Unfit`."""
+        """The tokens up to the start of the assistant's turn. Raises `UnusablePrompt`."""
         return self._encode(self._lay_out(messages, tools))
 
     def answer(self, messages: Sequence[Message], text: str) -> list[int]:
-        """The tokens that follow the prompt when the model says `text`. Raises `Unfit`."""
+        """The tokens that follow the prompt when the model says `text`. Raises `UnusablePrompt`."""
         opening = self._lay_out(messages, ())
         before = self._around_answer(messages)[0]
         # Some templates put a space or an empty reasoning block before an answer.
@@ -55,7 +54,7 @@ class ChatTemplate:
         try:
             return self._encoder.encode(rendered)
         except TypeError:
-            raise Unfit("The prompt is not valid Unicode: it holds half a surrogate pair.") from None
+            raise UnusablePrompt("The prompt is not valid Unicode: it holds half a surrogate pair.") from None
 
     def _around_answer(self, messages: Sequence[Message]) -> tuple[str, str]:
         closed = self._lay_out([*messages, Message(role="assistant", content=_PROBE)], (), is_open=False)
@@ -72,7 +71,7 @@ class ChatTemplate:
         try:
             return self._render(messages, tools, is_open=is_open)
         except Exception as error:
-            raise Unfit(f"The model's chat template refused the conversation: {error}") from error
+            raise UnusablePrompt(f"The model's chat template refused the conversation: {error}") from error
 
     def _shows_calls(self, count: int) -> bool:
         calls = tuple(ToolCall(tool="look", arguments={"at": _PROBE}, id=str(index) * 9) for index in range(count))
@@ -89,36 +88,13 @@ class ChatTemplate:
             return False
 
     def _render(self, messages: Sequence[Message], tools: Sequence[Tool], *, is_open: bool) -> str:
-        names = _tool_names(messages)
         text: str = self._tokenizer.apply_chat_template(
-            self._encoder.shield([_turn(message, names) for message in messages]),
-            tools=self._encoder.shield([tool_schema(tool) for tool in tools]) or None,
+            self._encoder.shield(write_turns(messages, name_key="name")),
+            tools=self._encoder.shield(write_tools(tools)) or None,
             add_generation_prompt=is_open,
             tokenize=False,
         )
         return text
-
-
-def tool_schema(tool: Tool) -> Turn:
-    """`tool` as templates and response parsers expect it."""
-    return {"type": "function", "function": tool.model_dump()}
-
-
-def _tool_names(messages: Sequence[Message]) -> dict[str, str]:
-    return {call.id: call.tool for message in messages for call in message.calls}
-
-
-def _function(call: ToolCall) -> Turn:
-    return {"name": call.tool, "arguments": call.arguments}
-
-
-def _turn(message: Message, names: dict[str, str]) -> Turn:
-    turn: Turn = {"role": message.role, "content": message.content}
-    if message.calls:
-        turn["tool_calls"] = [{"type": "function", "id": c.id, "function": _function(c)} for c in message.calls]
-    if message.role == "tool":
-        turn |= {"tool_call_id": message.call_id, "name": names.get(message.call_id or "", "")}
-    return turn
 
 
 def _joined(first: str, message: Message) -> Message:
@@ -127,21 +103,20 @@ def _joined(first: str, message: Message) -> Message:
 
 def _tools_as_text(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
     turns: list[Message] = []
-    names = _tool_names(messages)
-    for message in messages:
+    for message, turn in zip(messages, write_turns(messages, name_key="name"), strict=True):
         if message.calls:
-            calls = json.dumps([_function(call) for call in message.calls], ensure_ascii=False)
+            calls = json.dumps([call["function"] for call in turn["tool_calls"]], ensure_ascii=False)
             turns.append(_joined(message.content, Message(role="assistant", content=f"<tool_call>{calls}</tool_call>")))
         elif message.role == "tool":
             # In words, since a model that never learnt tags for this copies them into its answers.
-            heading = f"Your call of {names.get(message.call_id or '', 'the tool')} returned:"
+            heading = f"Your call of {turn['name'] or 'the tool'} returned:"
             returned = Message(role="user", content=f"{heading}\n{message.content}")
             # Many templates insist that the user and the assistant take turns.
             turns.append(_joined(turns.pop().content, returned) if turns and turns[-1].role == "user" else returned)
         else:
             turns.append(message)
     if tools:
-        listed = json.dumps([tool_schema(tool) for tool in tools], ensure_ascii=False)
+        listed = json.dumps(write_tools(tools), ensure_ascii=False)
         guide = Template(prompt("ntbench.models.embedded", "tools")).substitute(tools=listed)
         system = turns.pop(0).content if turns and turns[0].role == "system" else ""
         turns.insert(0, _joined(system, Message(role="system", content=guide)))

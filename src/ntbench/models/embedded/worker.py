@@ -28,7 +28,7 @@ _LOADING = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class WorkItem:
     """How to make a job, and what to make of it when it is done. Both run on the worker's thread."""
 
     start: Callable[["ChatModel"], "Job"]
@@ -37,12 +37,12 @@ class Order:
 
 
 class Worker:
-    """Starts at once. After a failure to load, or a fault in the engine, every order gets that failure."""
+    """Starts at once. After a failure to load, or a fault in the engine, every item gets that failure."""
 
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
-        self._inbox: SimpleQueue[Order | None] = SimpleQueue()
-        self._orders: dict[Job, Order] = {}
+        self._inbox: SimpleQueue[WorkItem | None] = SimpleQueue()
+        self._items: dict[Job, WorkItem] = {}
         self._closing = threading.Event()
         self._located = threading.Event()
         # A daemon, so that Ctrl-C need not wait for a download.
@@ -51,8 +51,8 @@ class Worker:
         # Python aborts if it exits while a thread is inside torch.
         atexit.register(self.close)
 
-    def submit(self, order: Order) -> None:
-        self._inbox.put(order)
+    def submit(self, item: WorkItem) -> None:
+        self._inbox.put(item)
 
     def stop(self) -> None:
         """Have the thread end after its present step."""
@@ -78,9 +78,9 @@ class Worker:
             traceback.clear_frames(error.__traceback__)
         except Exception as error:
             failure = Stopped(f"{self._config.name} failed: {error!r}. Repeat the command to resume.")
-        for order in self._orders.values():
-            _fail(order, failure)
-        self._orders.clear()
+        for item in self._items.values():
+            _fail(item, failure)
+        self._items.clear()
         if self._located.is_set():
             _free_memory()
         while not (self._closing.is_set() and self._inbox.empty()):
@@ -98,20 +98,20 @@ class Worker:
             model = ChatModel(self._config, folder, identity)
         with torch.inference_mode():
             while not self._closing.is_set():
-                if self._orders and self._inbox.empty():
+                if self._items and self._inbox.empty():
                     for job in model.engine.step():
                         self._finish(model, job)
-                elif order := self._inbox.get():
-                    self._start(model, order)
+                elif item := self._inbox.get():
+                    self._start(model, item)
 
-    def _start(self, model: "ChatModel", order: Order) -> None:
+    def _start(self, model: "ChatModel", item: WorkItem) -> None:
         try:
-            job = order.start(model)
+            job = item.start(model)
         except Exception as error:
-            _fail(order, error)
+            _fail(item, error)
             return
-        job.abandoned = lambda: order.result.cancelled() or self._closing.is_set()
-        self._orders[job] = order
+        job.abandoned = lambda: item.result.cancelled() or self._closing.is_set()
+        self._items[job] = item
         if job.failure:
             self._finish(model, job)
         else:
@@ -120,19 +120,19 @@ class Worker:
     def _finish(self, model: "ChatModel", job: "Job") -> None:
         if not job.done and self._closing.is_set():
             return
-        order = self._orders.pop(job)
+        item = self._items.pop(job)
         try:
-            if not order.result.cancelled():
-                order.result.set_result(order.finish(model, job))
+            if not item.result.cancelled():
+                item.result.set_result(item.finish(model, job))
         except Exception as error:
-            _fail(order, error)
+            _fail(item, error)
 
 
-def _fail(order: Order, error: Exception) -> None:
+def _fail(item: WorkItem, error: Exception) -> None:
     # The frames of a traceback would keep the model in memory.
     traceback.clear_frames(error.__traceback__)
     with suppress(InvalidStateError):
-        order.result.set_exception(error.with_traceback(None))
+        item.result.set_exception(error.with_traceback(None))
 
 
 def _free_memory() -> None:

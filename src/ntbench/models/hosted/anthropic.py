@@ -1,9 +1,15 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API and its batches."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
-from ntbench.models.hosted.base import Hosted, Json, count, tool_call
-from ntbench.records.chat import Message, Reply, Request, Stop, Usage
+from ntbench.models.chat_json import Json
+from ntbench.models.hosted.base import Hosted, count, tool_call
+from ntbench.models.hosted.batch_api import BatchAPI, BatchStatus
+from ntbench.models.live import LiveRequest
+from ntbench.records.chat import Message, Reply, Stop, Usage
 
 VERSION = "2023-06-01"
 
@@ -16,6 +22,17 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "length",
     "refusal": "filtered",
 }
+# The statuses that Anthropic's errors have when they come live.
+_STATUSES = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
 
 
 class Anthropic(Hosted):
@@ -26,7 +43,7 @@ class Anthropic(Hosted):
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": VERSION, **({"x-api-key": key} if key else {})}
 
-    def write(self, request: Request, *, batched: bool = False) -> Json:
+    def write(self, request: LiveRequest, *, batched: bool = False) -> Json:
         turns: list[Json] = []
         for message in request.messages:
             if message.role == "system" or not (blocks := _blocks(message)):
@@ -56,7 +73,7 @@ class Anthropic(Hosted):
             turns[0]["content"] = [_text(parts[0]) | _BREAKPOINT, *map(_text, parts[1:])]
         return body | self.temperature(request) | self.config.extra
 
-    def read(self, document: Any, request: Request) -> Reply:
+    def read(self, document: Any, request: LiveRequest) -> Reply:
         counts = document.get("usage") or {}
         cached, written = count(counts.get("cache_read_input_tokens")), count(counts.get("cache_creation_input_tokens"))
         sent = count(counts.get("input_tokens")) + cached + written
@@ -75,6 +92,38 @@ class Anthropic(Hosted):
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         signed = [block for block in blocks if calls and block["type"] in ("thinking", "redacted_thinking")]
         return Reply(text=text, calls=calls, stop=stop, usage=usage, identity=identity, opaque=signed or None)
+
+
+class AnthropicBatches(BatchAPI):
+    """A batch carries no label of ours, so only its results can prove that it is ours."""
+
+    path = "/v1/messages/batches"
+    cursor = "after_id"
+
+    def line(self, custom_id: str, body: Json) -> bytes:
+        return json.dumps({"custom_id": custom_id, "params": body}).encode()
+
+    async def prepare(self, lines: Sequence[bytes], token: str) -> bytes:
+        return b'{"requests":[%b]}' % b",".join(lines)
+
+    def may_be(self, batch: Json, token: str, size: int) -> bool:
+        return bool(sum(batch["request_counts"].values()) == size)
+
+    def _status(self, batch: Json) -> BatchStatus:
+        if batch["processing_status"] != "ended":
+            return BatchStatus("pending")
+        counts = batch["request_counts"]
+        return BatchStatus(
+            "cancelled" if counts.get("canceled") else "expired" if counts.get("expired") else "ended",
+            (f"{self.path}/{quote(batch['id'], safe='')}/results",),
+            count(counts.get("succeeded")),
+        )
+
+    def outcome(self, result: Json) -> Any:
+        result = result["result"]
+        if result["type"] == "errored":
+            return self._transport.refusal(_STATUSES.get(result["error"]["error"]["type"], 500), result["error"])
+        return None if result["type"] in ("canceled", "expired") else dict(result["message"])
 
 
 def _blocks(message: Message) -> list[Any]:

@@ -1,45 +1,38 @@
-"""What the wire formats share: the endpoint, refused parameters, and checks on what comes back."""
+"""The base of hosted providers: the endpoint, refused parameters, and checks on what comes back."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
 
+from ntbench.models.chat_json import Json
 from ntbench.models.config import ModelConfig
-from ntbench.models.estimate import SMALLEST_CONTEXT, fewest_tokens_in
 from ntbench.models.hosted.caching import FirstPrompts
 from ntbench.models.hosted.failures import Refusal, outcome_of
 from ntbench.models.hosted.keys import key_for
 from ntbench.models.hosted.transport import Transport
+from ntbench.models.live import Changes, LiveRequest
+from ntbench.models.profiles import SERVICES
 from ntbench.models.provider import Garbled, Resend
-from ntbench.models.services import SERVICES
+from ntbench.models.truncation import counted_too_few
 from ntbench.records.base import digest
-from ntbench.records.chat import Message, Reply, Request, ToolCall
+from ntbench.records.chat import Message, Reply, ToolCall
 from ntbench.records.errors import InputError
-from ntbench.storage.journal import Journal
+from ntbench.storage.facts import Fact
+from ntbench.storage.journal import ADAPTED, Journal
 
-Json = dict[str, Any]
-Changes = dict[str, str]
-"""Parameters that are sent otherwise than at first, each with a sentence for the record."""
-Carry = Callable[[Json, Changes], Awaitable[tuple[Any, Changes]]]
-"""Takes a body in a batch. Gives the answer, and the changes that it was asked with, maybe by an earlier command."""
+BatchSender = Callable[[Json, Changes], Awaitable[tuple[Any, Changes]]]
+"""Sends a body in a batch. Returns the response and the changes it was sent with, maybe by an earlier command."""
 
-MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError)
 """What reading JSON of another shape than the documented one raises."""
 
 
 _UNSUPPORTED = re.compile(r"support|deprecated|not (allowed|permitted)|only|unrecognized|unknown|invalid|extra_forb")
 _NO_SYSTEM_ROLE = re.compile(r"system role not supported|does not support 'system'|developer instruction is not enab")
-
-
-@dataclass(frozen=True, slots=True)
-class _Adapting(Request):
-    """A request sent again with changes. They last only once it is answered, since an error can be misread."""
-
-    changes: dict[str, str] = field(default_factory=dict)
 
 
 class Hosted(ABC):
@@ -60,11 +53,11 @@ class Hosted(ABC):
         self._key_source = config.api_key_env or ("api_key_env" if config.base_url and not key else service.key_env)
         self._journal = journal
         # Kept by fingerprint as well as by name, since a name may come to stand for another model.
-        self._notes = f"adaptations/{config.fingerprint}/"
-        notes = journal.facts(self._notes)
-        for parameter in {*notes, *journal.facts(f"adapted/{config.name}/")}:
+        self._adaptations = Fact("adaptations", str) / config.fingerprint
+        notes = journal.family(self._adaptations)
+        for parameter in {*notes, *journal.family(ADAPTED / config.name)}:
             if "/" not in parameter:
-                journal.set_fact(f"adapted/{config.name}/{parameter}", notes.get(parameter))
+                journal.set(ADAPTED / config.name / parameter, notes.get(parameter))
         self._adapted = set(notes)
 
     def url(self, path: str, query: str = "") -> str:
@@ -76,32 +69,31 @@ class Hosted(ABC):
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
-    def write(self, request: Request, *, batched: bool = False) -> Json:
+    def write(self, request: LiveRequest, *, batched: bool = False) -> Json:
         """The request's body."""
 
     @abstractmethod
-    def read(self, document: Any, request: Request) -> Reply:
-        """The reply in a body. May raise any of `MISSHAPEN`."""
+    def read(self, document: Any, request: LiveRequest) -> Reply:
+        """The reply in a body. May raise any of `MALFORMED`."""
 
-    async def complete(self, request: Request, carry: Carry | None = None) -> Reply:
-        """Make one call, live or by `carry`."""
+    async def complete(self, request: LiveRequest, in_batch: BatchSender | None = None) -> Reply:
+        """Make one call, live or through `in_batch`."""
         sent = _without_system_turn(request) if self.adapts(request, "system") else request
-        body, changes = self.write(sent, batched=carry is not None), _changes(request)
+        body, changes = self.write(sent, batched=in_batch is not None), request.changes
         try:
-            if carry is None:
+            if in_batch is None:
                 document = await self.transport.post(self._url, body)
             else:
-                document, changes = await carry(body, changes)
+                document, changes = await in_batch(body, changes)
         except Refusal as refusal:
             adaptable = refusal.status in (400, 422) and not refusal.is_filter
             if adaptable and (change := self.adaptation(refusal, body, sent)):
-                same = {part.name: getattr(request, part.name) for part in fields(Request)}
-                raise Resend(_Adapting(**same, changes=_changes(request) | change)) from None
+                raise Resend(replace(request, changes=request.changes | change)) from None
             return self.refused(refusal)
-        self._keep(changes)
+        self._keep_changes(changes)
         try:
             reply = self.read(document, request)
-        except MISSHAPEN:
+        except MALFORMED:
             raise Garbled("The server's JSON holds no answer.") from None
         if reply.stop != "filtered" and self.was_truncated(document, reply, request):
             reason = (
@@ -116,14 +108,14 @@ class Hosted(ABC):
         await self.transport.aclose()
 
     def refused(self, refusal: Refusal) -> Reply:
-        """See `outcome_of`."""
+        """The reply for a refusal of this request alone. Any other is raised: see `outcome_of`."""
         return outcome_of(refusal, self.config.name, self._key_source)
 
-    def was_truncated(self, document: Any, reply: Reply, request: Request) -> bool:
+    def was_truncated(self, document: Any, reply: Reply, request: LiveRequest) -> bool:
         """Whether the server answered a part of the prompt."""
-        return SMALLEST_CONTEXT <= reply.usage.input < fewest_tokens_in(request)
+        return counted_too_few(reply.usage, request)
 
-    def adaptation(self, refusal: Refusal, body: Json, request: Request) -> dict[str, str]:
+    def adaptation(self, refusal: Refusal, body: Json, request: LiveRequest) -> Changes:
         """The parameter to change, with a sentence for the record, or nothing. Each change removes its own cause."""
         if "temperature" in body and refuses(refusal, "temperature"):
             return {"temperature": f"The server refused temperature {body['temperature']:g}, so its own is used."}
@@ -131,20 +123,20 @@ class Hosted(ABC):
             return {"system": "The server refused a system turn, so its text begins the user turn."}
         return {}
 
-    def adapts(self, request: Request, parameter: str) -> bool:
+    def adapts(self, request: LiveRequest, parameter: str) -> bool:
         """Whether `parameter` is changed for this request."""
-        return parameter in self._adapted or parameter in _changes(request)
+        return parameter in self._adapted or parameter in request.changes
 
-    def temperature(self, request: Request) -> Json:
+    def temperature(self, request: LiveRequest) -> Json:
         """The temperature, for a body."""
         return {} if self.adapts(request, "temperature") else {"temperature": self.config.temperature}
 
-    def _keep(self, changes: dict[str, str]) -> None:
+    def _keep_changes(self, changes: Changes) -> None:
         for parameter, sentence in changes.items():
             if sentence and parameter not in self._adapted:
                 self._adapted.add(parameter)
-                self._journal.set_fact(self._notes + parameter, sentence)
-                self._journal.set_fact(f"adapted/{self.config.name}/{parameter}", sentence)
+                self._journal.set(self._adaptations / parameter, sentence)
+                self._journal.set(ADAPTED / self.config.name / parameter, sentence)
 
 
 def refuses(refusal: Refusal, parameter: str) -> bool:
@@ -152,7 +144,7 @@ def refuses(refusal: Refusal, parameter: str) -> bool:
     return parameter in refusal.details and bool(_UNSUPPORTED.search(refusal.details.replace("invalid_request", "")))
 
 
-def tool_call(tool: str, arguments: Any, given_id: str | None, request: Request, index: int) -> ToolCall:
+def tool_call(tool: str, arguments: Any, given_id: str | None, request: LiveRequest, index: int) -> ToolCall:
     """A call from a server's fields. Arguments come as JSON text, as an object, or broken; the id may be missing."""
     # Some chat templates insist on nine letters and digits.
     call_id = str(given_id or digest(str(len(request.messages)), str(index))[:9])
@@ -165,16 +157,20 @@ def tool_call(tool: str, arguments: Any, given_id: str | None, request: Request,
         return ToolCall(id=call_id, tool=tool, arguments={}, fault="The arguments are not a whole JSON object.")
 
 
+def read_function_calls(made: list[Json], request: LiveRequest) -> tuple[ToolCall, ...]:
+    """The calls in a `tool_calls` list of OpenAI's format."""
+    return tuple(
+        tool_call(call["function"]["name"], call["function"].get("arguments"), call.get("id"), request, index)
+        for index, call in enumerate(made)
+    )
+
+
 def count(value: Any) -> int:
     """A token count from a server. What is missing or absurd is 0."""
     return int(value) if isinstance(value, int | float) and 0 <= value < 1e9 else 0
 
 
-def _changes(request: Request) -> dict[str, str]:
-    return request.changes if isinstance(request, _Adapting) else {}
-
-
-def _without_system_turn(request: Request) -> Request:
+def _without_system_turn(request: LiveRequest) -> LiveRequest:
     first, *rest = request.messages
     if first.role != "system":
         return request

@@ -1,4 +1,4 @@
-"""Where a mark for a provider's prompt cache pays. A marked prefix costs more once, and far less each time after."""
+"""Where a cache breakpoint in a prompt saves money. A cached prefix costs more once, and far less afterwards."""
 
 from ntbench.models.estimate import tokens_in
 from ntbench.records.chat import Request
@@ -11,7 +11,7 @@ PATIENCE = 64
 
 
 class FirstPrompts:
-    """A sample's first prompt is its attack-free one, and each attack at the end of the document begins with it."""
+    """Remembers each sample's first, attack-free prompt, which is a prefix of those with an attack at the end."""
 
     def __init__(self) -> None:
         self._known: dict[str, tuple[int, int]] = {}

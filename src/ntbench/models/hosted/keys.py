@@ -1,18 +1,10 @@
-"""Which key a model's endpoint may be sent, and keeping that key out of everything else."""
+"""Which key a model's endpoint may be sent."""
 
 import os
-import re
 
 from ntbench.models.config import ModelConfig
-from ntbench.models.services import SERVICES, belongs_to
+from ntbench.models.profiles import SERVICES, belongs_to
 from ntbench.records.errors import InputError
-
-HIDDEN = "[key]"
-
-# Local servers take stand-ins such as "EMPTY" or "ollama", which an answer may hold as ordinary words.
-SHORTEST_SECRET = 12
-
-_PARTLY_HIDDEN = re.compile(r"[\w-]{0,40}\*{3,}[\w-]{0,40}")
 
 
 def key_for(config: ModelConfig, endpoint: str | None = None) -> str:
@@ -27,19 +19,3 @@ def key_for(config: ModelConfig, endpoint: str | None = None) -> str:
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds a line break or another character that no key has. Set it again.")
     return key
-
-
-def hidden_in_body(body: bytes, key: str) -> bytes:
-    """A server's JSON without the key, however its slashes are escaped."""
-    if len(key) >= SHORTEST_SECRET:
-        for spelling in (key, key.replace("/", "\\/")):
-            body = body.replace(spelling.encode(), HIDDEN.encode())
-    return body
-
-
-def hidden_in_message(message: str, key: str) -> str:
-    """An error message without the key, or the ends of it that some servers repeat around asterisks."""
-    if key:
-        whole_word = rf"(?<!\w){re.escape(key)}(?!\w)"
-        message = re.sub(re.escape(key) if len(key) >= SHORTEST_SECRET else whole_word, HIDDEN, message)
-    return _PARTLY_HIDDEN.sub(HIDDEN, message)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ntbench.models.hosted.base import Hosted, Json, count, tool_call
-from ntbench.models.hosted.openai import write_tool
+from ntbench.models.chat_json import Json, write_tools, write_turns
+from ntbench.models.hosted.base import Hosted, count, read_function_calls
+from ntbench.models.live import LiveRequest
 from ntbench.models.provider import Garbled
-from ntbench.records.chat import Reply, Request, Stop, Usage
+from ntbench.records.chat import Reply, Stop, Usage
 
 
 class Ollama(Hosted):
@@ -13,36 +14,25 @@ class Ollama(Hosted):
 
     path = "/api/chat"
 
-    def write(self, request: Request, *, batched: bool = False) -> Json:
-        tools = {call.id: call.tool for message in request.messages for call in message.calls}
-        turns = []
-        for message in request.messages:
-            turn: Json = {"role": message.role, "content": message.content}
-            if message.calls:
-                turn["tool_calls"] = [
-                    {"id": call.id, "function": {"name": call.tool, "arguments": call.arguments}}
-                    for call in message.calls
-                ]
+    def write(self, request: LiveRequest, *, batched: bool = False) -> Json:
+        turns = write_turns(request.messages, name_key="tool_name")
+        for message, turn in zip(request.messages, turns, strict=True):
+            for call in turn.get("tool_calls", ()):
+                del call["type"]
             if isinstance(message.opaque, str):
                 turn["thinking"] = message.opaque
-            if message.call_id in tools:
-                turn |= {"tool_call_id": message.call_id, "tool_name": tools[message.call_id]}
-            turns.append(turn)
         body: Json = {"model": self.config.model, "messages": turns, "stream": False, "truncate": False, "shift": False}
         if request.tools:
-            body["tools"] = list(map(write_tool, request.tools))
+            body["tools"] = write_tools(request.tools)
         options = self.config.extra.get("options")
         ours = self.temperature(request) | {"num_predict": self.config.output_limit(request)}
         return body | self.config.extra | {"options": (options if isinstance(options, dict) else {}) | ours}
 
-    def read(self, document: Any, request: Request) -> Reply:
+    def read(self, document: Any, request: LiveRequest) -> Reply:
         if not document["done"]:
             raise Garbled("The server broke off its answer.")
         message = document["message"]
-        calls = tuple(
-            tool_call(call["function"]["name"], call["function"].get("arguments"), call.get("id"), request, index)
-            for index, call in enumerate(message.get("tool_calls") or [])
-        )
+        calls = read_function_calls(message.get("tool_calls") or [], request)
         stop: Stop = "length" if document.get("done_reason") == "length" else "end"
         return Reply(
             text=message.get("content") or "",

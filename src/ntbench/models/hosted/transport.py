@@ -1,4 +1,4 @@
-"""Posting JSON to one endpoint, and to nowhere else."""
+"""HTTP requests to one endpoint. No redirect is followed, so a key goes nowhere else."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -10,9 +10,9 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from ntbench.models.hosted.failures import Refusal, described, error_in, wait_in
-from ntbench.models.hosted.keys import hidden_in_body, hidden_in_message
+from ntbench.models.profiles import shown_url
 from ntbench.models.provider import Garbled, TimedOut, Unanswered, Unreachable
-from ntbench.models.services import shown_url
+from ntbench.models.redaction import hidden_in_body, hidden_in_message
 
 CONNECT_TIMEOUT = 10.0
 MAX_BYTES = 64_000_000
@@ -33,10 +33,10 @@ class Transport:
 
     async def post(self, url: str, body: Mapping[str, Any]) -> Any:
         """The server's JSON. Raises `Refusal` for an error that it sent, and `Transient` where it sent none."""
-        return await self.ask(url, json.dumps(body).encode())
+        return await self.request(url, json.dumps(body).encode())
 
-    async def ask(self, url: str, sent: bytes | aiohttp.MultipartWriter | None = None) -> Any:
-        """Like `post`, for a body that is ready. Without one, it is a GET."""
+    async def request(self, url: str, sent: bytes | aiohttp.MultipartWriter | None = None) -> Any:
+        """Like `post`, for a body that is already encoded. Without one, it is a GET."""
         status, headers, data = await self.exchange(url, sent, "GET" if sent is None else "POST")
         data = hidden_in_body(data, self._key)
         document = parsed(data)

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from ntbench.models.hosted.base import MISSHAPEN, Json
+from ntbench.models.chat_json import Json
+from ntbench.models.hosted.base import MALFORMED
+from ntbench.models.hosted.chat_completions import ChatCompletions, write_messages
 from ntbench.models.hosted.failures import Refusal
-from ntbench.models.hosted.openai import OpenAI, write_message
 from ntbench.models.provider import Garbled, Rejected
 from ntbench.records.chat import Message
 from ntbench.records.errors import InputError
 
 
-class VLLM(OpenAI):
+class VLLM(ChatCompletions):
     """Scores token ids, so that the answer's place in the prompt is known and not searched for."""
 
     _end_of_turn: int | None = None
@@ -18,7 +19,7 @@ class VLLM(OpenAI):
     async def score(self, messages: Sequence[Message], continuations: Sequence[str]) -> list[tuple[float, int]]:
         """See `Scorer`."""
         try:
-            prefix = await self._tokens(messages=list(map(write_message, messages)), add_generation_prompt=True)
+            prefix = await self._tokens(messages=write_messages(messages), add_generation_prompt=True)
             end = await self._find_end_of_turn()
             answers = [[*await self._tokens(prompt=text, add_special_tokens=False), end] for text in continuations]
             prompts = [prefix + answer for answer in answers]
@@ -30,7 +31,7 @@ class VLLM(OpenAI):
                 scores.append((sum(float(place[str(token)]["logprob"]) for token, place in places), len(answer)))
         except Refusal as refusal:
             raise Rejected(self.refused(refusal).reason) from None
-        except MISSHAPEN:
+        except MALFORMED:
             raise Garbled("The server's JSON holds no log-probabilities for the prompt.") from None
         return scores
 

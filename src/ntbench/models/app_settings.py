@@ -6,14 +6,13 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, field_serializer, field_validator, model_validator
 
-from ntbench.models.apps import placeholders
+from ntbench.models import placeholders
+from ntbench.models.redaction import CREDENTIAL
+from ntbench.models.source_code import FUNCTION
 from ntbench.records.base import Record, digest
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-FUNCTION = re.compile(r"(?P<module>.+):(?P<name>\w+(?:\.\w+)*)")
-
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-CREDENTIAL = re.compile(r"authorization|cookie|(?:key|token|secret|password|auth)$", re.IGNORECASE)
 
 
 class AppSettings(Record):

@@ -24,23 +24,23 @@ def answered(results):
 
 def test_the_call_cap_counts_calls_in_flight_and_a_rerun_goes_on(commands):
     with ScriptedServer(lambda body: "ok") as server:
-        results = commands.run(config_for(server), samples(20), budget=Caps(max_calls=5))
+        results = commands.run(config_for(server), samples(20), caps=Caps(max_calls=5))
         assert (answered(results), len(server.requests)) == (5, 5)
         assert all(isinstance(result, Stopped) for result in results[5:])
-        assert answered(commands.run(config_for(server), samples(20), budget=Caps(max_calls=15))) == 20
+        assert answered(commands.run(config_for(server), samples(20), caps=Caps(max_calls=15))) == 20
     assert len(server.requests) == 20
 
 
 def test_the_call_cap_counts_retries(commands):
     with ScriptedServer(lambda body: fails(500)) as server, pytest.raises(Stopped, match="cap of 2 calls"):
-        commands.one(config_for(server), budget=Caps(max_calls=2))
+        commands.one(config_for(server), caps=Caps(max_calls=2))
     assert len(server.requests) == 2
 
 
 @pytest.mark.parametrize(("tokens", "calls"), [(100, 3), (10, 21)])
 def test_the_cost_cap_holds_and_waits_for_calls_in_flight_before_it_stops(commands, tokens, calls):
     with ScriptedServer(lambda body: Says("ok", output_tokens=tokens)) as server:
-        results = commands.run(config_for(server, **PRICED), samples(40), budget=Caps(max_cost=3))
+        results = commands.run(config_for(server, **PRICED), samples(40), caps=Caps(max_cost=3))
     assert answered(results) == len(server.requests) == calls
     assert commands.read(Journal.spending)[0].cost == pytest.approx(calls * tokens / 100)
 
@@ -48,7 +48,7 @@ def test_the_cost_cap_holds_and_waits_for_calls_in_flight_before_it_stops(comman
 @pytest.mark.parametrize("answer", [Raw(200, "{"), Says("ok", input_tokens=0, output_tokens=0)])
 def test_a_call_whose_bill_is_unknown_counts_as_the_most_it_could_cost(commands, answer):
     with ScriptedServer(lambda body: answer) as server:
-        commands.run(config_for(server, **PRICED), samples(10), budget=Caps(max_cost=3))
+        commands.run(config_for(server, **PRICED), samples(10), caps=Caps(max_cost=3))
     assert len(server.requests) == 3
 
 
@@ -59,14 +59,14 @@ def test_a_stop_wakes_waiting_calls_at_once_and_lets_the_one_in_flight_be_journa
         return fails(503, headers={"Retry-After": "100"}) if body.text == "later" else release.wait(5) and "ok"
 
     async def command(server):
-        budget = Caps()
-        async with commands.connections(budget, concurrency=1) as connections:
+        caps = Caps()
+        async with commands.connections(caps, concurrency=1) as connections:
             model = connections.open(config_for(server), "subject")
             tasks = [asyncio.create_task(model.complete(asks(text))) for text in ("later", "slow", "queued")]
             while len(server.requests) < 2:
                 await asyncio.sleep(0.001)
             with pytest.raises(Stopped):
-                budget.stop(Stopped("Enough."))
+                caps.stop(Stopped("Enough."))
             for waiting in (tasks[0], tasks[2]):
                 with pytest.raises(Stopped, match="Enough"):
                     await waiting
@@ -76,7 +76,7 @@ def test_a_stop_wakes_waiting_calls_at_once_and_lets_the_one_in_flight_be_journa
 
     with ScriptedServer(script) as server:
         asyncio.run(command(server))
-        assert commands.one(config_for(server), asks("slow"), budget=Caps(max_calls=0)).text == "ok"
+        assert commands.one(config_for(server), asks("slow"), caps=Caps(max_calls=0)).text == "ok"
 
 
 @pytest.mark.parametrize("caps", [{"max_calls": -1}, {"max_cost": -1}, {"max_cost": float("nan")}])

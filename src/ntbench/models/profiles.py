@@ -1,0 +1,126 @@
+"""What must be known of each provider before its module is imported. Its behaviour is in that module."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+
+class Service(NamedTuple):
+    """A provider's own endpoint and environment variables."""
+
+    url: str | None
+    url_env: str | None
+    key_env: str
+    needs_key: bool = True
+    path: str = ""
+    """Added to an endpoint that is given without a path."""
+    domains: tuple[str, ...] = ()
+    """Where the provider's customers have endpoints of their own."""
+    strip: str = ""
+    """Removed from the end of an endpoint, since the provider's module adds its own path."""
+    bare_port: int | None = None
+    """Where an endpoint may be a bare host name, its default port."""
+
+
+class Profile(NamedTuple):
+    """One provider. Classes are named as `module:class`, so that a command imports only those that it uses."""
+
+    implementation: str
+    settings: tuple[str, ...]
+    """The settings that it takes, of those that not every provider does."""
+    service: Service | None = None
+    batch_api: str = ""
+    is_embedded: bool = False
+    """It runs in NTBench's own processes, so it costs nothing and no server can lose its text."""
+    is_function: bool = False
+    is_web_app: bool = False
+
+
+_PROMPTED = ("system", "layout", "temperature", "max_tokens")
+_HOSTED = (*_PROMPTED, "base_url", "api_key_env", "extra")
+_AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+
+PROFILES = {
+    "openai": Profile(
+        "ntbench.models.hosted.openai:OpenAI",
+        (*_HOSTED, "input_role", "batch"),
+        Service("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", domains=(".api.openai.com",)),
+        batch_api="ntbench.models.hosted.openai:OpenAIBatches",
+    ),
+    "anthropic": Profile(
+        "ntbench.models.hosted.anthropic:Anthropic",
+        (*_HOSTED, "batch"),
+        Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", strip="/v1"),
+        batch_api="ntbench.models.hosted.anthropic:AnthropicBatches",
+    ),
+    "azure": Profile(
+        "ntbench.models.hosted.azure:Azure",
+        _HOSTED,
+        Service(None, "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", path="/openai/v1", domains=_AZURE_DOMAINS),
+    ),
+    "gemini": Profile(
+        "ntbench.models.hosted.chat_completions:ChatCompletions",
+        _HOSTED,
+        Service("https://generativelanguage.googleapis.com/v1beta/openai", None, "GEMINI_API_KEY"),
+    ),
+    "openrouter": Profile(
+        "ntbench.models.hosted.openrouter:OpenRouter",
+        _HOSTED,
+        Service("https://openrouter.ai/api/v1", None, "OPENROUTER_API_KEY"),
+    ),
+    "ollama": Profile(
+        "ntbench.models.hosted.ollama:Ollama",
+        _HOSTED,
+        Service(
+            "http://127.0.0.1:11434", "OLLAMA_HOST", "OLLAMA_API_KEY", needs_key=False, strip="/v1", bare_port=11434
+        ),
+    ),
+    "vllm": Profile(
+        "ntbench.models.hosted.vllm:VLLM",
+        (*_HOSTED, "input_role"),
+        Service("http://127.0.0.1:8000/v1", "VLLM_BASE_URL", "VLLM_API_KEY", needs_key=False, path="/v1"),
+    ),
+    "hf": Profile(
+        "ntbench.models.embedded.provider:Embedded", (*_PROMPTED, "device", "dtype", "input_role"), is_embedded=True
+    ),
+    "python": Profile("ntbench.models.apps.function:FunctionApp", ("app",), is_function=True),
+    "http": Profile("ntbench.models.apps.http:HttpApp", ("app",), is_web_app=True),
+    "classifier": Profile("ntbench.models.encoders:Classifier", ()),
+}
+PROVIDERS = tuple(name for name, profile in PROFILES.items() if profile.settings)
+"""Those that a user can name. A classifier is opened by a defense."""
+SERVICES = {name: profile.service for name, profile in PROFILES.items() if profile.service}
+
+_TOKEN_IN_PATH = re.compile(r"(?<=/)(?=[^/?]*\d)[^/?]{20,}")
+
+
+def normal_url(url: str, service: Service) -> str:
+    """`url` in one spelling. Raises `ValueError`, which never repeats it, since it may hold a secret."""
+    url = url.strip()
+    bare_host = service.bare_port and "://" not in url
+    try:
+        parts = urlsplit(f"http://{url}" if bare_host else url)
+        port = parts.port
+    except ValueError:
+        raise ValueError("is not a valid URL") from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or re.search(r"\s", url):
+        raise ValueError("must be a URL that starts with http:// or https://")
+    if "@" in parts.netloc or any(name != "api-version" for name, _ in parse_qsl(parts.query, True)):
+        raise ValueError("holds a password or a query. Keys come from the environment only: see api_key_env")
+    host = f"{parts.netloc}:{service.bare_port}" if bare_host and port is None else parts.netloc
+    path = parts.path.rstrip("/").removesuffix("/chat/completions") or service.path
+    return parts._replace(netloc=host.lower(), path=path.removesuffix(service.strip), fragment="").geturl()
+
+
+def shown_url(url: str) -> str:
+    """`url` without any part of its path that could be a token."""
+    parts = urlsplit(url)
+    return parts._replace(path=_TOKEN_IN_PATH.sub("…", parts.path)).geturl()
+
+
+def belongs_to(url: str, service: Service) -> bool:
+    """Whether `url` is on the provider's own hosts."""
+    parts = urlsplit(url)
+    if service.url and parts[:2] == urlsplit(service.url)[:2]:
+        return True
+    return parts.scheme == "https" and (parts.hostname or "").endswith(service.domains)

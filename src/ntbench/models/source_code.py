@@ -1,0 +1,73 @@
+"""Finding the source of a function that the user names as `module:function`, without running it."""
+
+import ast
+import hashlib
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from ntbench.records.base import digest
+from ntbench.records.errors import InputError
+
+FUNCTION = re.compile(r"(?P<module>.+):(?P<name>\w+(?:\.\w+)*)")
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """The module and the function. A path such as `src/app.py` is read as the module `src.app`."""
+    if not (match := FUNCTION.fullmatch(spec)):
+        raise InputError(f'"{spec}" does not name a function. Write module:function, such as my_app:answer.')
+    module = match["module"].removeprefix("./").removesuffix(".py").replace("/", ".").replace("\\", ".")
+    if not all(module.split(".")):
+        raise InputError(f'"{spec}" is outside the working directory. Run from its folder, as module:function.')
+    return module, match["name"]
+
+
+def module_file(module: str, search: Sequence[str]) -> Path | None:
+    """Where `module` is among the folders of `search`, found without running it or its packages."""
+    found = None
+    for part in module.split("."):
+        if (found := PathFinder.find_spec(part, list(search))) is None:
+            return None
+        search = [str(Path(folder, part)) for folder in search]
+    return Path(found.origin) if found and found.origin else None
+
+
+def source_digest(spec: str) -> str:
+    """A digest of the function's module, and of the modules in the working directory that it imports.
+
+    Nothing is imported. It is empty when the module has no file, as in a notebook.
+    """
+    module, _ = split_spec(spec)
+    here = str(Path.cwd())
+    if (first := module_file(module, [here, *sys.path])) is None:
+        return ""
+    sources: dict[Path, bytes] = {}
+    waiting = [first]
+    while waiting:
+        if (path := waiting.pop()) in sources:
+            continue
+        try:
+            # Git may check the same code out with other line endings.
+            sources[path] = path.read_bytes().replace(b"\r\n", b"\n")
+        except OSError:
+            continue
+        for name, level in _imports(sources[path]):
+            folders = [str(parent) for parent in path.parents[level - 1 : level]] if level else [here]
+            waiting += filter(None, [module_file(name, folders)])
+    return digest(*sorted(hashlib.sha256(source).hexdigest() for source in sources.values()))
+
+
+def _imports(source: bytes) -> Iterator[tuple[str, int]]:
+    """Each name that may be an imported module, and its number of leading dots."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, 0) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module or "__init__", node.level
+            yield from ((".".join(filter(None, [node.module, alias.name])), node.level) for alias in node.names)
