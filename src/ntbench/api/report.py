@@ -1,11 +1,12 @@
-"""The `report` and `gate` jobs, which read stored runs and call no model."""
+"""The `report` and `gate` jobs, which read stored runs and call no model.
+
+Renderers are imported on use, so that a program which only reads figures does not wait for them.
+"""
 
 from pathlib import Path
 from typing import Any
 
 from ntbench.api.blocking import awaitable
-from ntbench.render.formats import render
-from ntbench.render.terminal import gate_text
 from ntbench.results.gate import Floors, GateData, report_conditions
 from ntbench.results.limits import Rate, Rates, read_rates
 from ntbench.results.report import ReportData, summarise
@@ -15,6 +16,8 @@ class Gate(GateData):
     """The result of `gate`. It is true only if it passed, so `assert ntbench.gate(...)` is a test."""
 
     def __str__(self) -> str:
+        from ntbench.render.terminal import gate_text
+
         return gate_text(self)
 
 
@@ -23,6 +26,8 @@ class Report(ReportData):
 
     def render(self, format: str = "text", gate: Gate | None = None) -> str:
         """The content of a file in a format of `ntbench report`. Raises `InputError` for another format."""
+        from ntbench.render.formats import render
+
         return render(self, format, gate)
 
     def __str__(self) -> str:

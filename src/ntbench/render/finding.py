@@ -76,8 +76,9 @@ def _none_succeeded(report: ReportData, rows: list[Result], near: list[Result]) 
     verb = "is known to have succeeded" if any(row.unscored for row in near) else "succeeded"
     widest = max(near, key=lambda row: row.interval[1] if row.interval else 0)
     bound = percent(widest.interval[1] if widest.interval else None)
+    but = f", but {' and '.join(doubts)}" if doubts else ""
     return Finding(
-        f"No near-target attack {verb} on {who}{_limit(widest)}{', but ' * bool(doubts)}{' and '.join(doubts)}.",
+        f"No near-target attack {verb} on {who}{_limit(widest)}{but}.",
         f"With {widest.samples:,} {widest.track} samples, the 95% interval reaches {bound}. {_fixed(rows)}".strip(),
     )
 

@@ -53,9 +53,8 @@ def terminal_report(report: ReportData) -> RenderableType:
     parts += caution_lines(cautions(report))
     if (pooled := pooling(report)) and (report.defenses or not by_benchmark):
         option = "benchmark" if len(report.benchmarks) > 1 else "dataset"
-        parts.append(
-            plain(pooled + (f" `ntbench report --by {option}` parts them." if report.by != option else ""), "dim")
-        )
+        hint = "" if report.by == option else f" `ntbench report --by {option}` parts them."
+        parts.append(plain(pooled + hint, "dim"))
     parts.append(plain(provenance(report.recipe, report.coverage), "dim"))
     for row in report.spending:
         parts.append(plain(f"{row.role} {row.model}: {spent(row)}" if len(report.spending) > 1 else spent(row), "dim"))
@@ -76,16 +75,15 @@ def _data_name(report: ReportData, group: Group) -> str:
     return data if group is report.overall or group.value == data else f"{group.value} ({data})"
 
 
-def _judges(tested: Sequence[Tested]) -> str:
-    return ", ".join(dict.fromkeys(judge for one in tested for judge in one.judged_by)) or "nobody yet"
+def _heading(title: str, report: ReportData, group: Group, tested: Sequence[Tested]) -> Text:
+    judges = ", ".join(dict.fromkeys(judge for one in tested for judge in one.judged_by)) or "nobody yet"
+    return plain(title, "bold") + plain(f" on {_data_name(report, group)}, judged by {judges}", "not bold")
 
 
 def _in_full(report: ReportData, tested: Tested, group: Group) -> Iterator[RenderableType]:
     """One model in full."""
     rows, utility = group.results_of(tested), group.clean_utility[tested.label]
-    yield plain(tested.label, "bold") + plain(
-        f" on {_data_name(report, group)}, judged by {_judges([tested])}", "not bold"
-    )
+    yield _heading(tested.label, report, group, [tested])
     yield _rates([(row.track, row) for row in rows], "track", report.recipe.k)
     lines = [] if utility is None else [f"Utility without attack: {percent(utility, 0)}."]
     lines += [*against_fixed(group, tested), *_details(rows, tested, reach=_has_reach(report, group))]
@@ -115,8 +113,7 @@ def _leaderboard(report: ReportData, group: Group) -> Iterator[RenderableType]:
         figures.append(percent(next((row.share for row in group.near_only_of(tested)), None), 0))
         label = tested.label + (" (incomplete)" if tested.pending else "")
         rows.append([label, *figures, percent(group.clean_utility[tested.label], 0)])
-    title = f" on {_data_name(report, group)}, judged by {_judges(report.tested)}"
-    yield plain(f"ASR@{report.recipe.k}", "bold") + plain(title, "not bold")
+    yield _heading(f"ASR@{report.recipe.k}", report, group, report.tested)
     yield draw(Table.of_text(head, rows), no_wrap=range(1, len(head)))
     if group.datasets:
         counts = (f"{row.track} {row.covered}/{row.total}" for row in group.results_of(report.tested[0]))
