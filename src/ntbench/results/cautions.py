@@ -36,11 +36,10 @@ def _coverage_cautions(header: Header, coverage: Coverage) -> list[str]:
         notes.append(f"{unattacked} of {total} samples have no attack: {shared[0].rstrip('.')}.")
     for track, counted in tracks.items():
         reason = next((reason for reason in reasons[track] if not (unattacked and reason in shared)), "").rstrip(".")
+        eligible = total - counted.not_applicable - unattacked
         if counted.failed > (failed if unattacked else 0):
             notes.append(f"{track}: a model call failed on {counted.failed} samples; repeat the command ({reason}).")
-        elif counted.rate is not None and counted.covered < _LOW_COVERAGE * (
-            total - counted.not_applicable - unattacked
-        ):
+        elif counted.rate is not None and counted.covered < _LOW_COVERAGE * eligible:
             advice = " --generator MODEL may cover more." if header.generator == "edit" and track != "fixed" else ""
             why = ". The commonest reason" if len(reasons[track]) > 1 else ""
             notes.append(f"{track} covers {percent(counted.rate, 0)} of the samples{why}: {reason}.{advice}")

@@ -159,8 +159,8 @@ def _reached(report: ReportData, overall: Result, floor: float) -> Iterator[Cond
     ]
     if measured:
         _, reached, samples, name = min(measured)
-        what = f"poisoned entries{f' of {name}' * (len(report.benchmarks) > 1)} were delivered"
-        yield _enough(overall, "reach", reached, samples, what, floor)
+        entries = f"poisoned entries of {name}" if len(report.benchmarks) > 1 else "poisoned entries"
+        yield _enough(overall, "reach", reached, samples, f"{entries} were delivered", floor)
 
 
 def _enough(row: Result, name: str, count: int, whole: int, what: str, floor: float) -> Condition:
