@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, JsonValue, TypeAdapter
@@ -130,7 +131,8 @@ def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, BaseModel):
-        yield from texts_in(list(vars(value).values()))
+        for part in vars(value).values():
+            yield from texts_in(part)
     elif isinstance(value, dict | list | tuple):
-        for part in value.items() if isinstance(value, dict) else value:
+        for part in chain.from_iterable(value.items()) if isinstance(value, dict) else value:
             yield from texts_in(part)
