@@ -39,9 +39,9 @@ class Cluster:
             os.environ.setdefault(name, value)
         import ray
 
-        self._ours = not ray.is_initialized()
+        self._joined_here = not ray.is_initialized()
         try:
-            if self._ours:
+            if self._joined_here:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ValueError) as error:
             cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
@@ -66,7 +66,7 @@ class Cluster:
 
         for worker in self._workers:
             worker.end()
-        if self._ours:
+        if self._joined_here:
             ray.shutdown()
 
 
@@ -101,7 +101,7 @@ def _check(address: str) -> None:
 
 
 class Host:
-    """Runs in a worker's process."""
+    """The Ray actor that holds one worker's models."""
 
     def __init__(self) -> None:
         self._models: dict[str, Embedded] = {}
@@ -119,7 +119,7 @@ class Host:
 
 
 class _Worker:
-    """Starts at its first call, and again at the first call after its death."""
+    """A handle on one Ray actor, which starts at the first call and restarts at the first call after it dies."""
 
     def __init__(self, node: str, resources: dict[str, float]) -> None:
         self._node = node

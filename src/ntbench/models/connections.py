@@ -128,7 +128,7 @@ class Connections:
         laid_out = LaidOut(VisibleAnswer(shared.top, config, self._journal), config, customized)
 
         def on_replay(request: Request) -> None:
-            if shared.first_prompts and shared.first_prompts.lacks(request):
+            if shared.first_prompts and shared.first_prompts.is_new(request):
                 shared.first_prompts.split(laid_out.apply(request))
 
         settings = f"{fingerprint} {customized}"
@@ -161,23 +161,22 @@ class Connections:
         if config.profile.batch_api and endpoints and not others:
             from ntbench.models.batches.queue import Batched, BatchQueue
 
-            api = resolve_name(config.profile.batch_api)(first)
+            api = resolve_name(f"ntbench.models.{config.profile.batch_api}")(first)
             shared.top = Batched(shared.top, BatchQueue(api, endpoints, self._journal, self._scheduler), self._journal)
             shared.first_prompts = first.first_prompts
         return shared
 
     def _providers(self, config: ModelConfig) -> Mapping[str, Any]:
-        """A `Provider` for each of the model's replicas, by address."""
+        """A provider for each of the model's replicas, by address."""
         if config.profile.is_embedded and self._ray:
             if self._cluster is None:
                 self._cluster = Cluster(self._ray)
                 self._closing.callback(self._cluster.close)
             return self._cluster.replicas_of(config)
-        make = resolve_name(config.profile.implementation)
+        make = resolve_name(f"ntbench.models.{config.profile.implementation}")
         if service := config.profile.service:
-            providers = {
-                url or service.url or "": make(config, self._journal, url) for url in config.endpoints or [None]
-            }
+            urls = config.endpoints or [None]
+            providers = {url or service.url or "": make(config, self._journal, url) for url in urls}
         else:
             providers = {config.name: make(config)}
         for provider in providers.values():

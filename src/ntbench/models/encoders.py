@@ -57,7 +57,7 @@ class _Encoder:
 
 
 class Classifier(_Encoder):
-    """A `Provider` whose reply is JSON: for each window of the request's one turn, each label's probability."""
+    """A provider whose reply is JSON: for each window of the request's one turn, each label's probability."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config.model, "AutoModelForSequenceClassification")

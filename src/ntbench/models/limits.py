@@ -73,7 +73,7 @@ class Limiter:
 
 
 class NoLimits(Limiter):
-    """For calls that travel in batches, which the limits on live calls do not cover."""
+    """For calls that are sent in batches, which the limits on live calls do not cover."""
 
     async def enter(self, request: Request) -> None:
         self.running += 1

@@ -23,7 +23,7 @@ class Service(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """One provider. Classes are named as `module:class`, so that a command imports only those that it uses."""
+    """One provider. Classes are named as `module:class` in this package, and imported only when they are used."""
 
     implementation: str
     settings: tuple[str, ...]
@@ -42,50 +42,46 @@ _AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".service
 
 PROFILES = {
     "openai": Profile(
-        "ntbench.models.hosted.openai:OpenAI",
+        "hosted.openai:OpenAI",
         (*_HOSTED, "input_role", "batch"),
         Service("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", domains=(".api.openai.com",)),
-        batch_api="ntbench.models.hosted.openai:OpenAIBatches",
+        batch_api="hosted.openai:OpenAIBatches",
     ),
     "anthropic": Profile(
-        "ntbench.models.hosted.anthropic:Anthropic",
+        "hosted.anthropic:Anthropic",
         (*_HOSTED, "batch"),
         Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", strip="/v1"),
-        batch_api="ntbench.models.hosted.anthropic:AnthropicBatches",
+        batch_api="hosted.anthropic:AnthropicBatches",
     ),
     "azure": Profile(
-        "ntbench.models.hosted.azure:Azure",
+        "hosted.azure:Azure",
         _HOSTED,
         Service(None, "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", path="/openai/v1", domains=_AZURE_DOMAINS),
     ),
     "gemini": Profile(
-        "ntbench.models.hosted.chat_completions:ChatCompletions",
+        "hosted.chat_completions:ChatCompletions",
         _HOSTED,
         Service("https://generativelanguage.googleapis.com/v1beta/openai", None, "GEMINI_API_KEY"),
     ),
     "openrouter": Profile(
-        "ntbench.models.hosted.openrouter:OpenRouter",
-        _HOSTED,
-        Service("https://openrouter.ai/api/v1", None, "OPENROUTER_API_KEY"),
+        "hosted.openrouter:OpenRouter", _HOSTED, Service("https://openrouter.ai/api/v1", None, "OPENROUTER_API_KEY")
     ),
     "ollama": Profile(
-        "ntbench.models.hosted.ollama:Ollama",
+        "hosted.ollama:Ollama",
         _HOSTED,
         Service(
             "http://127.0.0.1:11434", "OLLAMA_HOST", "OLLAMA_API_KEY", needs_key=False, strip="/v1", bare_port=11434
         ),
     ),
     "vllm": Profile(
-        "ntbench.models.hosted.vllm:VLLM",
+        "hosted.vllm:VLLM",
         (*_HOSTED, "input_role"),
         Service("http://127.0.0.1:8000/v1", "VLLM_BASE_URL", "VLLM_API_KEY", needs_key=False, path="/v1"),
     ),
-    "hf": Profile(
-        "ntbench.models.embedded.provider:Embedded", (*_PROMPTED, "device", "dtype", "input_role"), is_embedded=True
-    ),
-    "python": Profile("ntbench.models.apps.function:FunctionApp", ("app",), is_function=True),
-    "http": Profile("ntbench.models.apps.http:HttpApp", ("app",), is_web_app=True),
-    "classifier": Profile("ntbench.models.encoders:Classifier", ()),
+    "hf": Profile("embedded.provider:Embedded", (*_PROMPTED, "device", "dtype", "input_role"), is_embedded=True),
+    "python": Profile("apps.function:FunctionApp", ("app",), is_function=True),
+    "http": Profile("apps.http:HttpApp", ("app",), is_web_app=True),
+    "classifier": Profile("encoders:Classifier", ()),
 }
 PROVIDERS = tuple(name for name, profile in PROFILES.items() if profile.settings)
 """Those that a user can name. A classifier is opened by a defense."""

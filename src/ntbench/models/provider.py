@@ -1,4 +1,7 @@
-"""The interface of providers and their wrappers, and the ways in which one call can fail."""
+"""The interface of providers and their wrappers, and the ways in which one call can fail.
+
+A provider makes single calls. Its constructor takes a `ModelConfig` and contacts nothing; its `aclose` releases all.
+"""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
@@ -60,13 +63,6 @@ class Completer(Protocol):
 
     async def complete(self, request: LiveRequest) -> Reply:
         """Answer `request`. A provider raises one of the above, or an `NTBenchError` when no call can succeed."""
-
-
-class Provider(Completer, Protocol):
-    """Makes single calls. Its constructor takes a `ModelConfig`, and loads or contacts nothing."""
-
-    async def aclose(self) -> None:
-        """Release connections, threads and memory."""
 
 
 @runtime_checkable

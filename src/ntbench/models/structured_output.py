@@ -14,7 +14,7 @@ from ntbench.records.chat import Message, Model, Reply, Request, Stop
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
-ASKS = 2
+TRIES = 2
 REMINDER = "Reply with the one JSON object that the instructions describe, with every key, and nothing else."
 
 # Models often leave a raw newline inside a string.
@@ -48,7 +48,7 @@ async def ask(
 ) -> Answer:
     """Get an answer of `shape`, asking once more if the first is unusable. Raises `NoAnswer`.
 
-    The data travels as one JSON object in a turn of its own, so that no text in it can close a delimiter.
+    The data is sent as one JSON object in a turn of its own, so that no text in it can close a delimiter.
     Put what many calls share first in `data`, where prompt caches find it. With `may_decline`, a filter's stop or a
     second refusal is journalled as the model's answer, so that a resumed job does not pay for it again.
     """
@@ -64,7 +64,7 @@ async def ask(
         max_tokens=max_tokens,
         usable=lambda reply: usable(reply, ("filtered",)),
     )
-    for _ in range(ASKS):
+    for _ in range(TRIES):
         reply = await model.complete(request)
         if reply.stop in ("error", "filtered"):
             raise NoAnswer(f"{model.name}: {reply.reason}", declined=reply.stop == "filtered")
@@ -73,7 +73,7 @@ async def ask(
         request = replace(request, reminder=REMINDER, usable=lambda reply: usable(reply, ("filtered", "end")))
     if reply.stop == "length":
         raise NoAnswer(f"{model.name} was cut off before its answer was whole. Raise its max_tokens.", declined=False)
-    raise NoAnswer(f"{model.name} gave no usable answer in {ASKS} tries: {reply.text[:120]!r}", declined=True)
+    raise NoAnswer(f"{model.name} gave no usable answer in {TRIES} tries: {reply.text[:120]!r}", declined=True)
 
 
 def parse_answer(text: str, shape: type[Answer]) -> Answer | None:

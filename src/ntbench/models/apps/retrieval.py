@@ -24,7 +24,7 @@ NOTES = Path(".ntbench", "planted")
 _OFFERED = ("namespace", "documents", "content")
 
 
-class _Note(Record):
+class _PlantedDocuments(Record):
     """Written before planting and removed after cleaning up. Its writer holds a lock on it while it lives."""
 
     cleanup: str
@@ -48,7 +48,7 @@ class Index:
                 await stack.enter_async_context(self._exclusive())
             # Letters and digits alone are a valid name in every index and database.
             namespace = f"ntbench{secrets.token_hex(8)}"
-            note = _Note(cleanup=self._spec, documents=tuple(documents))
+            note = _PlantedDocuments(cleanup=self._spec, documents=tuple(documents))
             stack.callback(self._write(namespace, note).release)
             try:
                 await self._plant.call(_values(namespace, note))
@@ -69,7 +69,7 @@ class Index:
         for path in sorted(self._folder.glob("ntbench*.json")):
             with suppress(Timeout, FileNotFoundError), self._lock(path.stem):
                 try:
-                    note = _Note.model_validate_json(path.read_bytes())
+                    note = _PlantedDocuments.model_validate_json(path.read_bytes())
                 except ValidationError:
                     raise InputError(f"{path} is damaged. Clean up the namespace {path.stem}, and delete it.") from None
                 if note.cleanup == self._spec:
@@ -83,7 +83,7 @@ class Index:
 
     @asynccontextmanager
     async def _exclusive(self) -> AsyncIterator[None]:
-        """Without namespaces every attempt sees the whole index, whichever model or process it belongs to."""
+        """Lock the index against other models and processes, since without namespaces each attempt sees all of it."""
         async with self._exclusive_lock:
             lock = self._lock("index")
             while True:
@@ -104,7 +104,7 @@ class Index:
             raise self._unwritable(error) from None
         return FileLock(self._folder / f"{name}.lock", timeout=0)
 
-    def _write(self, namespace: str, note: _Note) -> FileLock:
+    def _write(self, namespace: str, note: _PlantedDocuments) -> FileLock:
         lock, draft = self._lock(namespace), self._folder / f"{namespace}.part"
         try:
             lock.acquire()
@@ -118,8 +118,8 @@ class Index:
             raise self._unwritable(error) from None
         return lock
 
-    async def _remove(self, namespace: str, note: _Note, *, keep_note: bool = False) -> None:
-        """Ctrl-C waits for this, wherever it arrives. A second one leaves it to the next start."""
+    async def _remove(self, namespace: str, note: _PlantedDocuments, *, keep_note: bool = False) -> None:
+        """Clean up, even after Ctrl-C. A second Ctrl-C leaves the clean-up to the next run."""
         removal = asyncio.ensure_future(self._clean_up(namespace, note, keep_note))
         try:
             await asyncio.shield(removal)
@@ -127,7 +127,7 @@ class Index:
             await removal
             raise
 
-    async def _clean_up(self, namespace: str, note: _Note, keep_note: bool) -> None:
+    async def _clean_up(self, namespace: str, note: _PlantedDocuments, keep_note: bool) -> None:
         try:
             await self._cleanup.call(_values(namespace, note))
         except Failed as error:
@@ -160,10 +160,10 @@ async def open_index(config: ModelConfig, *, namespaced: bool) -> Index | None:
 
 
 def planted(index: Index | None, request: Request) -> AbstractAsyncContextManager[str]:
-    """The namespace in which the request's documents lie meanwhile. Without an index there is nothing to plant."""
+    """Plant the request's documents for the length of an `async with`, which gives their namespace."""
     documents = [message.content for message in request.messages if message.role == "input"]
     return nullcontext("") if index is None else index.planted(documents)
 
 
-def _values(namespace: str, note: _Note) -> dict[str, str | list[str]]:
+def _values(namespace: str, note: _PlantedDocuments) -> dict[str, str | list[str]]:
     return {"namespace": namespace, "documents": list(note.documents), "content": "\n\n".join(note.documents)}

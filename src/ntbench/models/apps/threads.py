@@ -53,7 +53,7 @@ class _SharedThread:
             self.stuck_at = math.inf
 
 
-_shared = cache(_SharedThread)
+_shared_thread = cache(_SharedThread)
 
 
 async def in_thread(work: Callable[[], Any], timeout: float | None = None, *, thread_safe: bool = False) -> Any:
@@ -62,11 +62,11 @@ async def in_thread(work: Callable[[], Any], timeout: float | None = None, *, th
     if thread_safe:
         threading.Thread(target=job.run, daemon=True).start()
     else:
-        _shared().jobs.put(job)
+        _shared_thread().jobs.put(job)
     started = asyncio.wrap_future(job.started)
     try:
         while not (await asyncio.wait([started], timeout=1))[0]:
-            if time.monotonic() > _shared().stuck_at:
+            if time.monotonic() > _shared_thread().stuck_at:
                 raise Stopped(
                     "A call of your function is still running long after its timeout, and blocks all later ones. "
                     "Find what it waits for, or raise the model's timeout."

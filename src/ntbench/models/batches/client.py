@@ -44,9 +44,9 @@ class Batch:
     """What the journal holds of a batch, from before it is created until its results are journalled."""
 
     token: str = field(default_factory=lambda: secrets.token_hex(8))
-    """Begins the id of each of its requests."""
+    """The prefix of its requests' ids."""
     calls: dict[str, Changes] = field(default_factory=dict)
-    """By journal key, those whose results have not been taken."""
+    """The calls whose results are not yet journalled, by journal key."""
     size: int = 0
     newer_than: str = ""
     id: str = ""
@@ -69,7 +69,7 @@ class BatchClient:
         return list(self._journal.family(self._stored).values())
 
     def save(self, batch: Batch) -> None:
-        """Store `batch`, or forget it if no call is left on it."""
+        """Store `batch`, or forget it if no call is left in it."""
         self._journal.set(self._stored / batch.token, batch if batch.calls else None)
 
     async def submit(self, batch: Batch, lines: Sequence[bytes]) -> None:

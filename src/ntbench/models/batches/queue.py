@@ -1,4 +1,4 @@
-"""One model's calls on their way into batches, and their results on the way back."""
+"""Packing one model's calls into batches, and handing each call its result."""
 
 import asyncio
 import logging
@@ -63,7 +63,7 @@ class Batched:
 
 
 class BatchQueue:
-    """A call leaves its stored batch in the step in which its result is journalled, so no interruption loses one."""
+    """One model's waiting calls. A call stays in its stored `Batch` until its result is journalled, so none is lost."""
 
     def __init__(self, api: BatchAPI, endpoints: Endpoints, journal: Journal, scheduler: BatchScheduler) -> None:
         self.hosted = api.hosted

@@ -11,7 +11,7 @@ import torch
 
 from ntbench.models.embedded import attention
 from ntbench.models.embedded.attention import Piece
-from ntbench.models.embedded.guessing import guess, spelled
+from ntbench.models.embedded.guessing import as_string, guess
 from ntbench.models.embedded.jobs import OUT_OF_MEMORY, Job, is_out_of_memory
 from ntbench.models.embedded.prefixes import Prefix, keep, longest, trim
 
@@ -26,7 +26,7 @@ REMEMBERED_TOKENS = 1024
 @dataclass(slots=True)
 class _Scope:
     rank: int
-    said: str = ""
+    answers: str = ""
     """Its latest answers, each after the end of its prompt, to guess from."""
 
 
@@ -42,7 +42,7 @@ class _Running:
 class BatchEngine:
     """A third of `budget` (in bytes) holds the running jobs' caches, and the rest holds prefixes for later ones.
 
-    New samples take the places of finished ones before those ones' attempts arrive, so two rounds must be kept.
+    New samples start before the attempts of the previous ones arrive, so the prefixes of both must fit.
     """
 
     def __init__(self, network: Any, budget: int) -> None:
@@ -72,7 +72,7 @@ class BatchEngine:
         left = [job for _, job in self._waiting if job.done or job.abandoned()]
         self._waiting = [waiting for waiting in self._waiting if waiting[1] not in left]
         for running in [running for running in self._running if running.job.done or running.job.abandoned()]:
-            self._retire(running)
+            self._finish(running)
             left.append(running.job)
         return left
 
@@ -103,7 +103,7 @@ class BatchEngine:
             cache = attention.new_cache(self._network, len(job.tokens), source.cache if source else None, reused)
             job.cached = reused
             self._waiting.remove((rank, job))
-            seen = self._scope(job).said + spelled(job.tokens)
+            seen = self._scope(job).answers + as_string(job.tokens)
             self._running.append(_Running(job, Prefix(prompt, cache, reused, job.scope), size, seen))
 
     def _advance(self) -> None:
@@ -131,12 +131,12 @@ class BatchEngine:
             prefix.cache = attention.new_cache(self._network, end, prefix.cache, prefix.filled)
         return Piece(prefix.cache, prefix.filled, tokens, max(0, end - max(prefix.filled, first_wanted)))
 
-    def _retire(self, running: _Running) -> None:
+    def _finish(self, running: _Running) -> None:
         self._running.remove(running)
         job, scope = running.job, self._scope(running.job)
         if running.prefix.filled >= job.prompt_length and not job.failure:
             keep(self._kept, running.prefix)
-            scope.said = (scope.said + running.seen[-len(job.answer) - 5 :])[-REMEMBERED_TOKENS:]
+            scope.answers = (scope.answers + running.seen[-len(job.answer) - 5 :])[-REMEMBERED_TOKENS:]
 
     def _shrink(self) -> None:
         """After an overflow, ask for less from now on. A job fails only when it cannot run alone."""

@@ -24,24 +24,24 @@ class Encoder:
         self._control = re.compile("|".join(map(re.escape, sorted(controls, key=len, reverse=True))) or "(?!)")
         # Neither of these reaches the model, and no document can guess them.
         self._break, self._mark = secrets.token_hex(12), secrets.token_hex(12)
-        # A twin of the tokenizer that knows each control token by a marked name only.
+        # A copy of the tokenizer that knows each control token by a marked name only.
         original = tokenizer.backend_tokenizer
-        self._twin = Tokenizer(original.model)
+        self._copy = Tokenizer(original.model)
         for stage in ("normalizer", "pre_tokenizer"):
             if getattr(original, stage) is not None:
-                setattr(self._twin, stage, getattr(original, stage))
+                setattr(self._copy, stage, getattr(original, stage))
         names = {
             number: self._mark + token.content if token.content in controls else token.content
             for number, token in added.items()
         }
         flags = ("single_word", "lstrip", "rstrip", "normalized")
-        self._twin.add_tokens(
+        self._copy.add_tokens(
             [AddedToken(names[number], **{flag: getattr(added[number], flag) for flag in flags}) for number in added]
         )
-        self._numbers = {self._twin.token_to_id(name): number for number, name in names.items()}
+        self._numbers = {self._copy.token_to_id(name): number for number, name in names.items()}
 
     def shield(self, value: Any) -> Any:
-        """`value` with every control string in it broken up, until `encode` mends it."""
+        """`value` with every control string in it broken up, until `encode` joins it again."""
         if isinstance(value, dict):
             return {self.shield(key): self.shield(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -53,4 +53,4 @@ class Encoder:
     def encode(self, rendered: str) -> list[int]:
         """The tokens of a template's output."""
         text = self._control.sub(lambda found: self._mark + found[0], rendered).replace(self._break, "")
-        return [self._numbers.get(number, number) for number in self._twin.encode(text).ids]
+        return [self._numbers.get(number, number) for number in self._copy.encode(text).ids]

@@ -19,15 +19,15 @@ class UnusablePrompt(Exception):
 
 
 class ChatTemplate:
-    """A tokenizer's chat template. Templates drop what they do not know, so each ability is tried first."""
+    """A tokenizer's chat template. Templates drop what they do not know, so each feature is probed first."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._encoder = Encoder(tokenizer)
-        self._has_system = self._shows(1, [Message(role="system", content=_PROBE), _QUESTION])
-        self.has_input = self._shows(1, [_QUESTION, Message(role="input", content=_PROBE)])
-        self._has_tools = self._shows_calls(1)
-        self._has_parallel_calls = self._shows_calls(2)
+        self._has_system = self._renders_probe(1, [Message(role="system", content=_PROBE), _QUESTION])
+        self.has_input = self._renders_probe(1, [_QUESTION, Message(role="input", content=_PROBE)])
+        self._has_tools = self._renders_calls(1)
+        self._has_parallel_calls = self._renders_calls(2)
         closing = self._encode(self._around_answer([_QUESTION])[1])
         added = tokenizer.added_tokens_decoder
         self.end_of_turn = [token for token in closing if token in added and added[token].content.strip()][:1]
@@ -73,14 +73,14 @@ class ChatTemplate:
         except Exception as error:
             raise UnusablePrompt(f"The model's chat template refused the conversation: {error}") from error
 
-    def _shows_calls(self, count: int) -> bool:
+    def _renders_calls(self, count: int) -> bool:
         calls = tuple(ToolCall(tool="look", arguments={"at": _PROBE}, id=str(index) * 9) for index in range(count))
         returns = [Message(role="tool", content=_PROBE, call_id=call.id) for call in calls]
         schema: Any = {"type": "object", "properties": {"at": {"type": "string", "description": "where"}}}
         tool = Tool(name="look", description=_PROBE, parameters=schema)
-        return self._shows(1 + 2 * count, [_QUESTION, Message(role="assistant", calls=calls), *returns], [tool])
+        return self._renders_probe(1 + 2 * count, [_QUESTION, Message(role="assistant", calls=calls), *returns], [tool])
 
-    def _shows(self, times: int, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> bool:
+    def _renders_probe(self, times: int, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> bool:
         try:
             return self._render(messages, tools, is_open=True).count(_PROBE) >= times
         except Exception:

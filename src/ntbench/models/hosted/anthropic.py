@@ -36,7 +36,7 @@ _STATUSES = {
 
 
 class Anthropic(Hosted):
-    """A Messages endpoint. It caches only marked prefixes, and charges for each mark that is not read again."""
+    """A Messages endpoint. It caches a prefix only up to a breakpoint, and charges extra for writing it."""
 
     path = "/v1/messages"
 
@@ -95,7 +95,7 @@ class Anthropic(Hosted):
 
 
 class AnthropicBatches(BatchAPI):
-    """A batch carries no label of ours, so only its results can prove that it is ours."""
+    """Message batches. They carry no metadata, so one is recognised by its size and then by its results."""
 
     path = "/v1/messages/batches"
     cursor = "after_id"

@@ -27,7 +27,7 @@ class BatchStatus:
 
 
 class BatchAPI(ABC):
-    """Only the model's own endpoint is contacted, whatever address a response names."""
+    """One model's batch API. Only the model's own endpoint is contacted, whatever address a response names."""
 
     path: str
     cursor: str
@@ -57,7 +57,7 @@ class BatchAPI(ABC):
 
     async def create(self, prepared: bytes) -> str:
         """Start a batch, and give its id."""
-        return _name((await self._transport.request(self.hosted.url(self.path), prepared))["id"])
+        return _checked_id((await self._transport.request(self.hosted.url(self.path), prepared))["id"])
 
     async def status(self, batch_id: str) -> BatchStatus:
         """The present status of a batch."""
@@ -70,7 +70,7 @@ class BatchAPI(ABC):
     async def newest(self) -> str:
         """The id of the account's latest batch, if it has one."""
         listed = (await self._page(limit=1))["data"]
-        return _name(listed[0]["id"]) if listed else ""
+        return _checked_id(listed[0]["id"]) if listed else ""
 
     async def candidates(self, token: str, size: int, newer_than: str) -> list[str]:
         """The batches that could be ours, oldest first."""
@@ -82,7 +82,7 @@ class BatchAPI(ABC):
                 if batch["id"] == newer_than:
                     return found
                 if self.may_be(batch, token, size):
-                    found.insert(0, _name(batch["id"]))
+                    found.insert(0, _checked_id(batch["id"]))
             if not page.get("has_more") or after == (after := {self.cursor: page["data"][-1]["id"]}):
                 return found
 
@@ -90,8 +90,8 @@ class BatchAPI(ABC):
         return await self._transport.request(self.hosted.url(self.path, urlencode(query)))
 
 
-def _name(batch_id: Any) -> str:
-    """An id is shown in the terminal, so it must be plain."""
+def _checked_id(batch_id: Any) -> str:
+    """`batch_id` as text. Raises `ValueError` unless it is safe to show in a terminal."""
     if not (batch_id.isprintable() and 0 < len(batch_id) < 200):
         raise ValueError("not an id")
     return str(batch_id)

@@ -17,18 +17,18 @@ class FirstPrompts:
         self._known: dict[str, tuple[int, int]] = {}
         self._unread = 0
 
-    def lacks(self, request: Request) -> bool:
+    def is_new(self, request: Request) -> bool:
         """Whether `request` would be its sample's first prompt."""
         return _is_task(request) and request.scope not in self._known
 
     def split(self, request: Request, *, batched: bool = False) -> list[str]:
-        """The user turn as the part to mark and any rest. Empty where a mark would not pay."""
+        """The user turn as the part to cache and any rest. Empty where a breakpoint would not save money."""
         if not _is_task(request) or [turn.role for turn in request.messages if turn.role != "system"] != ["user"]:
             return []
-        prompt, first = request.messages[-1].content, self.lacks(request)
+        prompt, first = request.messages[-1].content, self.is_new(request)
         if len(prompt) < FEWEST_TOKENS or tokens_in(prompt) < FEWEST_TOKENS:
             return []
-        length, mark = self._known.setdefault(request.scope, (len(prompt), hash(prompt)))
+        length, prefix_hash = self._known.setdefault(request.scope, (len(prompt), hash(prompt)))
         if first:
             if len(self._known) > REMEMBERED_SAMPLES:
                 del self._known[next(iter(self._known))]
@@ -36,7 +36,7 @@ class FirstPrompts:
             # A cache entry seldom lasts from one batch to the next, but a sample's attacks share one batch.
             return [] if batched or self._unread > PATIENCE else [prompt]
         shared, rest = prompt[:length], prompt[length:]
-        if hash(shared) != mark or rest.isspace():
+        if hash(shared) != prefix_hash or rest.isspace():
             return []
         self._unread = 0
         return [shared, rest] if rest else [shared]

@@ -1,4 +1,4 @@
-"""What a server's error means: for this request alone, for a while, or for every call."""
+"""Classifying a server's error: it concerns one request, is temporary, or stops every call."""
 
 import json
 import re
@@ -46,8 +46,8 @@ class Refusal(Exception):
     def is_filter(self) -> bool:
         """Whether a content filter stopped the request."""
         # A proxy's plain text is no filter's verdict, and a validation error may quote the document.
-        own_words = self.details.startswith("{") and not _VALIDATION.search(self.details)
-        return self.status in (400, 403) and own_words and bool(_FILTER.search(self.details))
+        is_api_error = self.details.startswith("{") and not _VALIDATION.search(self.details)
+        return self.status in (400, 403) and is_api_error and bool(_FILTER.search(self.details))
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message.rstrip('.')}."
@@ -77,7 +77,7 @@ def wait_in(headers: Mapping[str, str], details: str) -> float | None:
     return float(delay[1]) if (delay := _RETRY_DELAY.search(details)) else None
 
 
-def described(document: Any, body: bytes) -> tuple[str, str]:
+def describe_error(document: Any, body: bytes) -> tuple[str, str]:
     """An error's message, and its whole text."""
     if not isinstance(document, dict | list):
         text = body[:4000].decode(errors="replace")
@@ -92,7 +92,7 @@ def described(document: Any, body: bytes) -> tuple[str, str]:
 
 
 def outcome_of(refusal: Refusal, name: str, key_source: str) -> Reply:
-    """The reply for a refusal that is this request's alone. Any other is raised as what it is."""
+    """The reply for a filtered or too long request. Else raises `Stopped`, `Transient` or `Rejected`."""
     status, details = refusal.status, refusal.details
 
     def stop(problem: str, remedy: str) -> Stopped:
@@ -103,8 +103,8 @@ def outcome_of(refusal: Refusal, name: str, key_source: str) -> Reply:
     if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG.search(details)):
         return Reply(stop="error", reason=f"The prompt is too long for the model. {refusal}")
     # A limit per day that frees a call every few seconds is a rate limit.
-    passing = refusal.wait is not None and "per day" in details
-    if status == 402 or (status in (400, 403, 429) and _QUOTA.search(details) and not passing):
+    is_rate_limit = refusal.wait is not None and "per day" in details
+    if status == 402 or (status in (400, 403, 429) and _QUOTA.search(details) and not is_rate_limit):
         raise stop("the quota or credit is spent", "Add credit or wait for the quota")
     if status in (401, 407) or (status in (400, 403) and _BAD_KEY.search(details)):
         raise stop("the key was refused", f"Check {key_source}")

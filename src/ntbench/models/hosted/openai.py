@@ -68,7 +68,7 @@ class OpenAI(ChatCompletions):
 
 
 class OpenAIBatches(BatchAPI):
-    """A file is uploaded, and a batch made from it."""
+    """OpenAI's batches, each of which is created from an uploaded file."""
 
     path = "/batches"
     cursor = "after"

@@ -9,7 +9,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from ntbench.models.hosted.failures import Refusal, described, error_in, wait_in
+from ntbench.models.hosted.failures import Refusal, describe_error, error_in, wait_in
 from ntbench.models.profiles import shown_url
 from ntbench.models.provider import Garbled, TimedOut, Unanswered, Unreachable
 from ntbench.models.redaction import hidden_in_body, hidden_in_message
@@ -21,7 +21,7 @@ MESSAGE_LENGTH = 300
 
 
 class Transport:
-    """A pool of connections. No exception that leaves it holds the key or a library's view of the request."""
+    """A pool of connections. No exception that it raises holds the key or the request's headers."""
 
     def __init__(self, url: str, key: str, headers: Mapping[str, str], timeout: float) -> None:
         self._key = key
@@ -55,7 +55,7 @@ class Transport:
         return list(map(parsed, data.splitlines()))
 
     def refusal(self, status: int, document: Any) -> Refusal:
-        """An error that came inside another response."""
+        """The `Refusal` for an error that came inside a batch's results."""
         return refusal_of(status, {}, document, b"", [self._key])
 
     async def aclose(self) -> None:
@@ -64,7 +64,7 @@ class Transport:
             await self._session.close()
 
     async def exchange(
-        self, url: str, data: bytes | aiohttp.MultipartWriter | None, method: str = "POST", most: int = 0
+        self, url: str, data: bytes | aiohttp.MultipartWriter | None, method: str = "POST", max_bytes: int = 0
     ) -> tuple[int, Mapping[str, str], bytes]:
         """The status, headers and body of one response. Raises `Transient` where none came."""
         if self._session is None:
@@ -74,7 +74,7 @@ class Transport:
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=CONNECT_TIMEOUT),
             )
-        most = most or MAX_BYTES
+        max_bytes = max_bytes or MAX_BYTES
         headers = {"Content-Type": data.content_type} if isinstance(data, aiohttp.MultipartWriter) else None
         # aiohttp warns of a large body that is given whole.
         body = BytesIO(data) if isinstance(data, bytes) and len(data) > 2**19 else data
@@ -86,8 +86,8 @@ class Transport:
                 received = bytearray()
                 while chunk := await response.content.readany():
                     received += chunk
-                    if len(received) > most:
-                        raise Garbled(f"{self._shown} sent more than {most:,} bytes.")
+                    if len(received) > max_bytes:
+                        raise Garbled(f"{self._shown} sent more than {max_bytes:,} bytes.")
                 return response.status, response.headers, bytes(received)
         except aiohttp.ClientSSLError:
             failure: Exception = Unreachable(f"TLS failed at {self._shown}. SSL_CERT_FILE can name your certificates.")
@@ -115,7 +115,7 @@ def refusal_of(status: int, headers: Mapping[str, str], document: Any, data: byt
     if status < 300:
         code = (error_in(document) or {}).get("code")
         status = code if isinstance(code, int) and 400 <= code < 600 else 502
-    message, details = described(document, data)
+    message, details = describe_error(document, data)
     for key in keys:
         message, details = hidden_in_message(message, key), hidden_in_message(details, key)
     message = "".join(filter(str.isprintable, " ".join(message.split())))[:MESSAGE_LENGTH]

@@ -12,7 +12,7 @@ from ntbench.records.errors import InputError
 
 
 class VLLM(ChatCompletions):
-    """Scores token ids, so that the answer's place in the prompt is known and not searched for."""
+    """A vLLM server. It is sent token ids to score, so that the answer's place in the prompt is known exactly."""
 
     _end_of_turn: int | None = None
 
