@@ -6,8 +6,6 @@ from ntbench.models.config import ModelConfig
 from ntbench.records.chat import Request, Usage
 
 CACHE_WRITE_FACTOR = 1.25
-SMALLEST_CONTEXT = 500
-"""No server has a smaller context, so a lower count of prompt tokens is a gateway's stand-in and no sign of a cut."""
 BATCH_FACTOR = 0.5
 
 # What a server adds, at most: role markers, a default system prompt, and its instructions on calling tools.

@@ -78,23 +78,6 @@ class Journal:
         """A sentence for each parameter that the server of `model` refused, saying what was sent instead."""
         return list(self.family(ADAPTED / model).values())
 
-    def fact(self, name: str) -> str | None:
-        """The value stored under `name`, if any."""
-        row = self._connection.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-        return None if row is None else str(row[0])
-
-    def facts(self, prefix: str) -> dict[str, str]:
-        """The facts whose names start with `prefix`, by the rest of their names."""
-        rows = self._connection.execute("SELECT name, value FROM facts ORDER BY name")
-        return {name.removeprefix(prefix): value for name, value in rows if name.startswith(prefix)}
-
-    def set_fact(self, name: str, value: str | None) -> None:
-        """Store a fact, or forget it."""
-        if value is None:
-            self._connection.execute("DELETE FROM facts WHERE name = ?", (name,))
-        else:
-            self._connection.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
-
     def identities(self, model: str) -> list[str]:
         """What the server called `model` in its replies."""
         query = "SELECT DISTINCT identity FROM calls WHERE model = ? AND identity != '' ORDER BY 1"
