@@ -98,7 +98,7 @@ class ModelConfig(Record):
     @property
     def is_app(self) -> bool:
         """Whether this is a user's own system."""
-        return self.profile.is_function or self.profile.is_web_app
+        return "app" in self.profile.settings
 
     @property
     def endpoints(self) -> tuple[str, ...]:

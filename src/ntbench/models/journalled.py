@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from ntbench.models.config import ModelConfig
 from ntbench.models.live import JournalEntry, LiveRequest
@@ -13,7 +14,7 @@ from ntbench.storage.journal import Journal, Role
 
 InFlight = dict[str, asyncio.Future[Reply | None]]
 
-_FIELDS = [field.name for field in fields(Request)]
+_field_values = attrgetter(*(field.name for field in fields(Request)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,7 @@ class Journalled:
             self.on_replay(request)
             return reply
         entry = JournalEntry(key, self.journal, self.config, self.role)
-        live = LiveRequest(*[getattr(request, name) for name in _FIELDS], entry=entry, continuations=continuations)
+        live = LiveRequest(*_field_values(request), entry=entry, continuations=continuations)
         self.in_flight[key] = asyncio.get_running_loop().create_future()
         try:
             answer = await self.inner.complete(live)

@@ -37,7 +37,7 @@ class LaidOut:
                 *turns[:-1],
                 turns[-1].model_copy(update={"content": _joined(turns[-1].content, request.reminder)}),
             )
-        return replace(request, messages=turns, reminder="")
+        return request if turns == request.messages else replace(request, messages=turns, reminder="")
 
 
 def lay_out(messages: Sequence[Message], config: ModelConfig, *, customized: bool) -> tuple[Message, ...]:
