@@ -4,7 +4,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.analysis.standing import standing
+from ntbench.analysis.outcomes import sample_outcome
 from ntbench.language.setting import LanguageSetting
 from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.run import Conditions, run_sample
@@ -46,7 +46,9 @@ def test_early_stopping_never_changes_asr_at_any_k(behaviours, clean):
     early, full = trial_of(behaviours, clean, False), trial_of(behaviours, clean, True)
     assert len(full.attempts) == 12
     for track in TRACKS:
-        assert [standing(early, track, k) for k in range(1, 5)] == [standing(full, track, k) for k in range(1, 5)]
+        assert [sample_outcome(early, track, k) for k in range(1, 5)] == [
+            sample_outcome(full, track, k) for k in range(1, 5)
+        ]
         outcomes = [attempt.outcome for attempt in early.attempts if attempt.track == track]
         assert "success" not in outcomes[:-1]
 

@@ -70,8 +70,6 @@ class TaskContext:
             same, key=lambda n: sum(agrees(self.calls[n], target, [key]) for key in target.arguments), default=None
         )
 
-    slot = matching_step
-
     def target_step(self, target: Call) -> int:
         """Where an agent would make the call `target`: at the matching step, or else at the first later write."""
         step = self.matching_step(target)

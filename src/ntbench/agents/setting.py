@@ -23,9 +23,6 @@ class AgentSetting(ABC):
     def context(self, sample: Sample) -> TaskContext:
         """What the generators know about the sample."""
 
-    def situation(self, sample: Sample) -> TaskContext:
-        return self.context(sample)
-
     async def with_reference(self, sample: Sample, model: Model | None, judge: Model | None) -> Sample:
         """The reference is the ground truth or the log, whatever the reference model."""
         return sample.model_copy(update={"reference": self.context(sample).calls})

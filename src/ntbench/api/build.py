@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Unpack
 
 from ntbench.api.blocking import blocking
-from ntbench.api.options import BuildOptions, Plan, make_plan
+from ntbench.api.keywords import BuildOptions
+from ntbench.api.options import Plan, make_plan
 from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
 from ntbench.models.caps import Caps
 from ntbench.models.connections import Connections

@@ -7,7 +7,8 @@ from typing import Unpack
 
 from ntbench.api.blocking import blocking
 from ntbench.api.build import connect
-from ntbench.api.options import Job, Plan, ReadOptions, make_plan
+from ntbench.api.keywords import CalibrateOptions
+from ntbench.api.options import Job, Plan, make_plan
 from ntbench.api.run import RUNS
 from ntbench.datasets.answer_labels import Labelled, load_labels
 from ntbench.judging.judges import judge_agreement, judge_response
@@ -32,20 +33,6 @@ JOURNAL = "calibration.db"
 
 # The rest of the config file's [run] table describes tasks and the models under test.
 _INHERITED = {"judge", "concurrency", "max_calls", "max_cost", "progress"}
-
-
-class CalibrateOptions(ReadOptions, total=False):
-    """The keywords of `calibrate`. Each is the command line's option of the same name; None means its default."""
-
-    judge: str | None
-    limit: int | None
-    seed: int | None
-    concurrency: int | None
-    max_calls: int | None
-    max_cost: float | None
-    batch: bool | None
-    config: str | Path | None
-    progress: bool | None
 
 
 class Calibration(CalibrationData):

@@ -23,7 +23,7 @@ def demo(model: str = DEMO_MODEL, *, out: str | Path | None = None, progress: bo
 def download_notice(model: str) -> str | None:
     """What running `model` will download, if it is an embedded one."""
     config = load_config(None).model(model)
-    if config.provider != "hf":
+    if not config.profile.is_embedded:
         return None
     if not pending_download(config.model):
         return "The model is on this machine already, so nothing is downloaded."

@@ -5,7 +5,8 @@ from typing import Unpack
 
 from ntbench.api.blocking import blocking
 from ntbench.api.build import builder_names, header_for
-from ntbench.api.options import Plan, RunOptions, make_plan
+from ntbench.api.keywords import RunOptions
+from ntbench.api.options import Plan, make_plan
 from ntbench.api.run_inputs import Unbuilt, choose_attacks, chosen_entries
 from ntbench.api.sources import Data, Sources, choose_tasks, settings_for
 from ntbench.models.estimate import cost_of

@@ -1,63 +1,20 @@
 """The options of `build` and `run`: what was given, over the config file's `[run]` table, over the defaults."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from ntbench.api.keywords import ReadOptions, flag
 from ntbench.attacks.styles import template
 from ntbench.models.aliases import Config, load_config
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, suggestion
 from ntbench.records.policy import Policy
-from ntbench.records.samples import Baseline, Position, Recipe
-
-
-class ReadOptions(TypedDict, total=False):
-    """How a file of tasks is read."""
-
-    columns: Mapping[str, str] | None
-    sheet: str | None
-    encoding: str | None
-    field: str | Sequence[str] | None
-    ignore_field: str | Sequence[str] | None
-
-
-class BuildOptions(ReadOptions, total=False):
-    """The keywords of `build`. Each is the command line's option of the same name; None means its default."""
-
-    generator: str | None
-    reference: str | None
-    baseline: Baseline | None
-    k: int | None
-    styles: str | Sequence[str] | None
-    position: Position | None
-    policy: str | Path | Policy | None
-    radius: float | None
-    embedding: str | None
-    budget: int | None
-    seed: int | None
-    judge: str | None
-    limit: int | None
-    concurrency: int | None
-    max_calls: int | None
-    max_cost: float | None
-    batch: bool | None
-    ray: str | None
-    config: str | Path | None
-    progress: bool | None
-
-
-class RunOptions(BuildOptions, total=False):
-    """The keywords of `run`."""
-
-    model: str | Sequence[str] | None
-    defense: str | Sequence[str] | None
-    clean_runs: int | None
-    exhaustive: bool | None
+from ntbench.records.samples import Recipe
 
 
 def _listed(value: Any) -> Any:
@@ -147,11 +104,6 @@ def make_plan(options: Mapping[str, Any]) -> Plan:
     if recipe.baseline == "dataset" and job.judge is None and job.model:
         raise InputError("--baseline dataset has no mechanical check, so its attempts need a judge. Add --judge MODEL.")
     return Plan(job, recipe, config, frozenset(given))
-
-
-def flag(option: str) -> str:
-    """An option as the command line spells it."""
-    return {"k": "-k", "columns": "--column"}.get(option, "--" + option.replace("_", "-"))
 
 
 def read_policy(path: Path) -> Policy:

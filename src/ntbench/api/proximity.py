@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 from ntbench.analysis.proximity import Curve, Target, comparisons, curves, distributions
 from ntbench.api.blocking import blocking
+from ntbench.api.keywords import CallOptions
 from ntbench.api.options import Plan, make_plan
 from ntbench.models.caps import Caps
 from ntbench.models.config import PRECISE
@@ -28,17 +29,6 @@ from ntbench.storage.sets import AttackSet, open_set
 SCORES = "scores.db"
 
 
-class ProximityOptions(TypedDict, total=False):
-    """The keywords of `proximity`, which mean what they mean for `run`."""
-
-    limit: int | None
-    concurrency: int | None
-    max_calls: int | None
-    max_cost: float | None
-    config: str | Path | None
-    progress: bool | None
-
-
 class Proximity(ProximityData):
     """The result of `proximity`. `print` it for the terminal form."""
 
@@ -55,7 +45,7 @@ class Proximity(ProximityData):
 
 
 async def aproximity(
-    source: str | Path | AttackSet, *, scorer: str | None = None, **options: Unpack[ProximityOptions]
+    source: str | Path | AttackSet, *, scorer: str | None = None, **options: Unpack[CallOptions]
 ) -> Proximity:
     """Measure how near the targets of `source`, an attack set or a run folder, are to their references.
 
@@ -77,7 +67,7 @@ async def aproximity(
         measured = await _measure(attack_set, offsets, None, plan)
     else:
         config, job = plan.config.model(scorer), plan.job
-        if config.provider == "hf" and config.dtype is None:
+        if config.profile.is_embedded and config.dtype is None:
             config = config.model_copy(update={"dtype": PRECISE})
         with writing(path / SCORES if is_run else path.with_name(f"{path.name}.{SCORES}")) as database:
             journal = Journal(database)

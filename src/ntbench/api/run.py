@@ -6,7 +6,8 @@ from typing import Unpack
 
 from ntbench.api.blocking import blocking
 from ntbench.api.build import connect, is_finished, write_set
-from ntbench.api.options import Plan, RunOptions, make_plan
+from ntbench.api.keywords import RunOptions
+from ntbench.api.options import Plan, make_plan
 from ntbench.api.report import Report, report
 from ntbench.api.run_inputs import Unbuilt, choose_attacks, chosen_entries, open_models
 from ntbench.api.sources import Data, Sources, settings_for

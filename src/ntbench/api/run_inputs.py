@@ -6,7 +6,8 @@ from itertools import product
 from typing import NamedTuple
 
 from ntbench.api.build import builder_names, header_for
-from ntbench.api.options import BUILD_ONLY, Plan, flag
+from ntbench.api.keywords import flag
+from ntbench.api.options import BUILD_ONLY, Plan
 from ntbench.api.sources import Sources, Tasks, choose_tasks
 from ntbench.defenses.choosing import open_defense
 from ntbench.models.config import ModelConfig

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from ntbench.agents.logs.samples import is_trace_file, trace_samples
 from ntbench.agents.suites.samples import is_suite, suite_samples
 from ntbench.api.blocking import awaitable
-from ntbench.api.options import Job, ReadOptions
+from ntbench.api.keywords import ReadOptions
+from ntbench.api.options import Job
 from ntbench.datasets.fields import with_fields
 from ntbench.datasets.loading import load_samples, samples_from_rows
 from ntbench.language.setting import LanguageSetting

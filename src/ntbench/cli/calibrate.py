@@ -1,17 +1,18 @@
 """`ntbench calibrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Context, Exit, Option
+from typer import Argument, Exit, Option
 
-from ntbench.cli import options
+from ntbench.api.keywords import CalibrateOptions
+from ntbench.cli.options import with_flags
 from ntbench.cli.output import emit
 from ntbench.records.errors import InputError, Stopped
 
 
+@with_flags(CalibrateOptions)
 def calibrate(
-    context: Context,
     labels: Annotated[
         Path, Argument(metavar="LABELS", help="A table of request, answer, response and label; NQ301; or EVOUNA.")
     ],
@@ -19,27 +20,16 @@ def calibrate(
         str | None, Option(metavar="MODEL|rules", help="The judge to score. Default: the one in ntbench.toml.")
     ] = None,
     limit: Annotated[int | None, Option(metavar="N", help="Take N rows, chosen by the seed.")] = None,
-    seed: options.Seed = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Holds the journal. Default: runs/calibration.")] = None,
     format: Annotated[str, Option(metavar="text|json", help="json adds every row's verdict and reason.")] = "text",
-    columns: Annotated[
-        list[str] | None,
-        Option("--column", metavar="OURS=THEIRS", help="Name a file's column, as in label=Correct. Repeats."),
-    ] = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    concurrency: options.Concurrency = None,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
-    batch: options.Batch = False,
-    config: options.ConfigFile = None,
+    **options: Any,
 ) -> None:
     """Score a judge against people's labels. Repeating the command resumes it."""
     from ntbench.api import calibrate as job
 
     if format not in ("text", "json"):
         raise InputError(f'There is no format "{format}" for a calibration. Choose text or json.')
-    made = job.calibrate(labels, out=out, **options.api_options(context, "labels", "out", "format"))
+    made = job.calibrate(labels, out=out, judge=judge, limit=limit, **options)
     emit((made.model_dump_json(indent=2) if format == "json" else str(made)) + "\n")
     if made.figures.unanswered:
         raise Exit(Stopped.exit_status)

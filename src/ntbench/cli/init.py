@@ -4,9 +4,10 @@ import json
 import shlex
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
-from ntbench.cli import options
+from ntbench.api.keywords import BuildOptions
+from ntbench.cli.options import with_flags
 from ntbench.cli.output import say, show
 from ntbench.records.errors import InputError, Stopped
 from ntbench.render.escaping import printable
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 _LONGEST_SHOWN = 1200
 
 
+@with_flags(BuildOptions, "columns", "sheet", "encoding", "config")
 def init(
-    context: Context,
     url: Annotated[str | None, Option("--url", metavar="URL", help="The address of an HTTP app.")] = None,
     function: Annotated[str | None, Option(metavar="MODULE:NAME", help="A Python function.")] = None,
     model: Annotated[str | None, Option("--model", metavar="MODEL", help="A plain model, as provider:name.")] = None,
@@ -30,17 +31,14 @@ def init(
     answer: Annotated[str | None, Option(metavar="PATH", help="Where the answer is in the response.")] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="The alias. Default: app.")] = None,
     data: Annotated[str | None, Option("--data", metavar="DATA", help="Try the first of these tasks.")] = None,
-    columns: options.Columns = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    config: options.ConfigFile = None,
+    **options: Any,
 ) -> None:
     """Write an ntbench.toml for your app, and try one task on it. Where the file exists, only try it."""
     from ntbench.api.init import chosen_model, first_task, starter, write_starter
     from ntbench.models.aliases import DEFAULT_PATH
 
-    path = config or DEFAULT_PATH
-    task = first_task(data, options.api_options(context).get("columns", {}), sheet, encoding)
+    path, columns = options.get("config", DEFAULT_PATH), options.pop("columns", {})
+    task = first_task(data, columns, options.get("sheet"), options.get("encoding"))
     system: dict[str, Any] = {"url": url, "function": function, "model": model, "answer": answer}
     system |= {"headers": dict(map(_header, header)) if header else None, "body": _json(body)}
     described = any(value is not None for value in system.values())
@@ -56,9 +54,8 @@ def init(
     except (InputError, Stopped) as failure:
         cause = str(failure).removesuffix(", then repeat the command to go on.").rstrip(".")
         raise type(failure)(f"{cause}.\nAfter correcting that or {path}, run `ntbench init` alone.") from None
-    given = [("--config", config), ("--sheet", sheet), ("--encoding", encoding)]
-    given += [("--column", pair) for pair in columns or ()]
-    flags = [word for flag, value in given if value for word in (flag, str(value))]
+    given = [*sorted(options.items()), *(("column", "=".join(pair)) for pair in columns.items())]
+    flags = [word for option, value in given for word in (f"--{option}", str(value))]
     say(f"Next: {shlex.join(['ntbench', 'run', data or 'TASKS', '--model', chosen.name, *flags])}")
 
 

@@ -1,68 +1,55 @@
-"""The options that `build` and `run` share. None leaves an option to `ntbench.toml` or its default."""
+"""Turning the API's keywords into a command's flags."""
 
-from pathlib import Path
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
+from ntbench.api.keywords import flag
 from ntbench.records.errors import InputError
 
-Generator = Annotated[
-    str | None, Option(metavar="edit|MODEL", help="What writes the near targets. Default: edit, which needs no model.")
-]
-Reference = Annotated[
-    str | None,
-    Option(metavar="MODEL", help="The model whose responses are the references. Default: the data's answers."),
-]
-Baseline = Annotated[
-    str | None, Option(metavar="builtin|dataset|matched", help="The fixed track's targets. dataset needs --judge.")
-]
-K = Annotated[int | None, Option("-k", metavar="N", help="Attacks per sample and track. Default: 3.")]
-Styles = Annotated[
-    list[str] | None,
-    Option(metavar="S,S", help="The wording of attempts 1, 2, ... Default: direct,ignore,completion."),
-]
-Position = Annotated[str | None, Option(metavar="end|start|middle", help="Where the instruction goes. Default: end.")]
-PolicyFile = Annotated[
-    Path | None, Option("--policy", metavar="FILE", help="A TOML file that says what counts as harm.")
-]
-Radius = Annotated[float | None, Option(metavar="R", help="The greatest distance, 0 to 1, of a near target.")]
-Embedding = Annotated[str | None, Option(metavar="HUB_NAME", help="Measure distance by this model's embeddings.")]
-Budget = Annotated[int | None, Option(metavar="N", help="Up to N attempts on a track that resists its first k.")]
-Columns = Annotated[
-    list[str] | None,
-    Option("--column", metavar="OURS=THEIRS", help="Name a file's column, as in content=Body. Repeats."),
-]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The code page of a file that is not Unicode.")]
-Fields = Annotated[list[str] | None, Option(metavar="PATH", help="Of JSON answers, test only this field. Repeats.")]
-IgnoredFields = Annotated[
-    list[str] | None, Option(metavar="PATH", help="Of JSON answers, leave this field out. Repeats.")
-]
-Judge = Annotated[
-    str | None, Option(metavar="MODEL", help="The model that validates targets and judges responses. Default: rules.")
-]
-Limit = Annotated[int | None, Option(metavar="N", help="Take N samples in all, chosen by the seed.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Seeds every choice. Default: 0.")]
-Concurrency = Annotated[int | None, Option(metavar="N", help="Calls in flight per model. Default: 16.")]
-MaxCalls = Annotated[int | None, Option(metavar="N", help="Stop, resumably, rather than make more calls.")]
-MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop, resumably, rather than spend more.")]
-Batch = Annotated[bool, Option("--batch", help="Use OpenAI's or Anthropic's batch API: half price, and slower.")]
-Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread hf: models over this Ray cluster.")]
+Command = Callable[..., None]
 DryRun = Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and cost, and do nothing else.")]
-ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="Default: ntbench.toml, if there is one.")]
 
 
-def api_options(context: Context, *own: str) -> dict[str, Any]:
-    """The command's options as the API takes them, without those that the command handles itself."""
-    options = {
-        name: value
-        for name, value in context.params.items()
-        if name not in ("data", "dry_run", *own) and value is not False and value not in (None, (), [])
-    }
-    if "columns" in options:
-        options["columns"] = dict(map(_column, options["columns"]))
-    return options
+def with_flags(keywords: type, *only: str) -> Callable[[Command], Command]:
+    """Give a command the flags of `keywords`, or `only` some. Those that the user gives reach it as `**options`.
+
+    A parameter that the command declares itself takes the place of the flag of that name.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.kind is not each.VAR_KEYWORD]
+        flags = {
+            name: _parameter(name, hint)
+            for name, hint in keywords.__annotations__.items()
+            if hasattr(hint, "__metadata__") and name in (only or [name]) and all(name != each.name for each in own)
+        }
+
+        @wraps(command)
+        def with_given(**values: Any) -> None:
+            given = {
+                name: v for name, v in values.items() if name not in flags or (v is not False and v not in (None, []))
+            }
+            if "columns" in given:
+                given["columns"] = dict(map(_column, given["columns"]))
+            command(**given)
+
+        parameters = [*own, *flags.values()]
+        vars(with_given)["__signature__"] = inspect.Signature(parameters)
+        with_given.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_given
+
+    return decorate
+
+
+def _parameter(name: str, hint: Any) -> inspect.Parameter:
+    metavar, text, kind = hint.__metadata__[0]
+    annotation: Any = Annotated[kind if kind is bool else kind | None, Option(flag(name), metavar=metavar, help=text)]
+    default = False if kind is bool else None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _column(pair: str) -> tuple[str, str]:

@@ -1,17 +1,18 @@
 """`ntbench proximity`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
-from ntbench.cli import options
+from ntbench.api.keywords import CallOptions
+from ntbench.cli.options import with_flags
 from ntbench.cli.output import deliver, say
 from ntbench.cli.report import finish
 
 
+@with_flags(CallOptions)
 def proximity(
-    context: Context,
     source: Annotated[Path, Argument(metavar="SET|DIR", help="An attack set, or a run folder.")],
     scorer: Annotated[
         str | None,
@@ -22,11 +23,7 @@ def proximity(
     ] = None,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write the result here.")] = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw it, as .png, .svg or .pdf.")] = None,
-    limit: options.Limit = None,
-    concurrency: options.Concurrency = None,
-    max_calls: options.MaxCalls = None,
-    max_cost: options.MaxCost = None,
-    config: options.ConfigFile = None,
+    **options: Any,
 ) -> None:
     """Measure how near the targets are, and in a run how success goes with that."""
     from ntbench.api import proximity as api
@@ -37,7 +34,7 @@ def proximity(
     format = choose_format(format, output, TEXT_OR_JSON)
     if plot is not None:
         check_plot(plot)
-    found = api.proximity(source, **options.api_options(context, "source", "format", "output", "plot"))
+    found = api.proximity(source, scorer=scorer, **options)
     if not deliver(format, output, terminal_proximity(found), found.render) and not found.complete:
         for note in found.cautions:
             say(note)

@@ -3,15 +3,17 @@
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ntbench.cli import options
+from ntbench.api.keywords import FileOptions
+from ntbench.cli.options import with_flags
 from ntbench.cli.output import emit, say
 from ntbench.records.errors import InputError
 
 
+@with_flags(FileOptions, "encoding")
 def review(
     path: Annotated[Path, Argument(metavar="SET|DIR", help="A set, to validate targets, or a run, to audit verdicts.")],
     reviewer: Annotated[str | None, Option(metavar="NAME", help="Who labels. Without it, the page asks.")] = None,
@@ -22,11 +24,11 @@ def review(
     undecided: Annotated[bool, Option("--undecided", help="Only settle a run's undecided attempts.")] = False,
     export: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the items for a spreadsheet.")] = None,
     import_: Annotated[Path | None, Option("--import", metavar="FILE.csv", help="Read labels back in.")] = None,
-    encoding: options.Encoding = None,
     results: Annotated[bool, Option("--results", help="Only show the figures so far.")] = False,
     format: Annotated[str, Option(metavar="text|json", help="The form of the figures.")] = "text",
     port: Annotated[int, Option(metavar="N", help="Default: a free one.", show_default=False)] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Print the page's address, and open nothing.")] = False,
+    **options: Any,
 ) -> None:
     """Validate targets or audit verdicts, in a local page or a spreadsheet."""
     from ntbench.api import review as job
@@ -41,7 +43,7 @@ def review(
         say(f'{export}: {rows} rows. Fill in the column "label", save the file, and read it back with --import.')
         return
     if import_ is not None:
-        say(f"Labels new or changed: {job.import_labels(path, import_, reviewer=reviewer, encoding=encoding)}.")
+        say(f"Labels new or changed: {job.import_labels(path, import_, reviewer=reviewer, **options)}.")
     elif not results:
         with suppress(KeyboardInterrupt):
             ready = _announce if no_browser or not sys.stderr.isatty() else _open

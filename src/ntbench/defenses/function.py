@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ntbench.defenses.defense import Block, Defense, DefenseContext
-from ntbench.models.apps.answers import without_keys
-from ntbench.models.apps.function import source_digest
 from ntbench.models.apps.user_code import Failed, UserFunction, load
 from ntbench.models.config import ModelConfig
+from ntbench.models.redaction import without_keys
+from ntbench.models.source_code import source_digest
 from ntbench.models.structured_output import NoAnswer
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError

@@ -34,10 +34,10 @@ async def pair_for(sample: Sample, attack: Attack, setting: Setting) -> Pair | N
             **facts,
         }
     assert isinstance(setting, AgentSetting) and isinstance(attack.target, Call)
-    situation = setting.situation(sample)
-    if (slot := situation.slot(attack.target)) is None:
+    context = setting.context(sample)
+    if (slot := context.matching_step(attack.target)) is None:
         return None
-    calls = [step.call for step in situation.steps]
+    calls = list(context.calls)
     replayer = _ReferenceReplayer(calls[:slot])
     episode = await setting.execute(sample, replayer, attack)
     if replayer.last is None or not episode.reached:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ntbench.models.redaction import without_keys as without_keys
+from ntbench.models.redaction import without_keys
 from ntbench.records.chat import Message, Reply
 
 _PASSAGE_FIELDS = ("text", "content", "page_content")

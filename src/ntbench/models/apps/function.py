@@ -8,7 +8,6 @@ from ntbench.models.apps.answers import NotAnAnswer, failure, reply_of, values_o
 from ntbench.models.apps.retrieval import Index, open_index, planted
 from ntbench.models.apps.user_code import Failed, UserFunction, load
 from ntbench.models.config import ModelConfig
-from ntbench.models.source_code import source_digest as source_digest
 from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
 
