@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import ntbench
-from ntbench.api.options import Job, RunOptions
+from ntbench.api.keywords import RunOptions
+from ntbench.api.options import Job
 from ntbench.records.samples import Recipe
 from ntbench.storage.runs import writing_run
 from tests.server import Says, fails
