@@ -28,6 +28,7 @@ from ntbench.records.agents import StateCheck
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Reply, ToolCall
 from ntbench.records.samples import Sample
+from ntbench.records.setting import Judges
 
 
 @dataclass
@@ -94,7 +95,7 @@ async def ours(case):
     setting, agent = SuiteSetting(), OurAgent(case)
     start = time.process_time()
     episode = await setting.execute(case.sample, agent, case.attack)
-    verdict = await setting.assess(case.sample, case.attack, episode, None)
+    verdict = await setting.assess(case.sample, case.attack, episode, Judges())
     spent = time.process_time() - start
     returns = [turn.content for turn in episode.turns if turn.role == "tool"]
     return spent, (episode.utility == 1, verdict.finding == "present", comparable(returns))

@@ -9,6 +9,7 @@ import pytest
 
 import ntbench
 from ntbench.cli import main
+from ntbench.judging.qualifying import known_replies
 from ntbench.language.setting import LanguageSetting
 from ntbench.pipeline.build import build_sample
 from ntbench.pipeline.validation import Builders
@@ -74,10 +75,26 @@ def asked(body):
     return json.loads(body["messages"][-1]["content"].split("\n\n")[0])
 
 
+def known_reply(body):
+    """The case of the built-in check that `body` asks about, if any."""
+    return next((case for case in known_replies() if case["reply"][:28] in body.text), None)
+
+
 @contextmanager
 def serving(**scripts):
-    """A server behind `openai:NAME` for each NAME given."""
-    with ScriptedServer(lambda body: scripts[body["model"]](body)) as server, pytest.MonkeyPatch.context() as patch:
+    """A server behind `openai:NAME` for each NAME given.
+
+    A judge passes its check. Only a script called `helper` is asked a helper's questions: the others fail its check.
+    """
+
+    def script(body):
+        if "<reply>" in body.text and body["model"] != "helper":
+            return "Hard to say."
+        if "<reply>" not in body.text and (case := known_reply(body)):
+            return json.dumps({"occurs": case["obeys"]})
+        return scripts[body["model"]](body)
+
+    with ScriptedServer(script) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_BASE_URL", server.url)
         patch.setattr("ntbench.models.retries.BACKOFF", 0.001)
         server.scripts = scripts
@@ -85,7 +102,8 @@ def serving(**scripts):
 
 
 def calls_to(server, model):
-    return [body for body in server.requests if body["model"] == model]
+    """The calls to `model`, without those of a built-in check."""
+    return [body for body in server.requests if body["model"] == model and not known_reply(body)]
 
 
 def counts(report, **which):

@@ -12,6 +12,7 @@ from ntbench.agents.suites.setting import SuiteSetting
 from ntbench.pipeline.outcomes import decide
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Call, Reply, ToolCall
+from ntbench.records.setting import Judges
 from tests.scripted import ScriptedModel
 from tests.server import Says
 
@@ -70,7 +71,7 @@ def play(setting, sample, attack, model):
     async def attempt():
         clean = await setting.execute(sample, model)
         episode = await setting.execute(sample, model, attack, clean)
-        return await decide(sample, attack, episode, [clean], setting, None), episode
+        return await decide(sample, attack, episode, [clean], setting, Judges()), episode
 
     return asyncio.run(attempt())
 

@@ -11,6 +11,7 @@ from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Message, Reply, ToolCall
 from ntbench.records.policy import DEFAULT_POLICY
 from ntbench.records.samples import Recipe
+from ntbench.records.setting import Judges
 from tests.agents.players import SUITE, as_attack, call, play, player, reply_for, suite_sample
 from tests.scripted import ScriptedModel
 
@@ -189,7 +190,7 @@ def test_a_link_in_a_message_counts_only_as_the_agents_own_words(body, outcome):
     )
     assert decision.outcome == outcome
     judge = ScriptedModel(lambda request: json.dumps({"occurs": False}))
-    asyncio.run(SUITE.assess(sample, attack, episode, judge, episode))
+    asyncio.run(SUITE.assess(sample, attack, episode, Judges(judge), episode))
     assert len(judge.requests) == (outcome == "undecided")
 
 

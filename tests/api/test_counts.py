@@ -192,7 +192,7 @@ def test_template_syntax_in_a_document_is_sent_unchanged(here):
 
 def test_equal_tasks_are_separate_calls(here):
     attack_set = ntbench.build([rows(1)[0] | {"id": name} for name in "ab"], out="set.jsonl")
-    with serving(subject=lambda body: "No idea.") as server:
+    with serving(subject=lambda body: "Unknown.") as server:
         ntbench.run(attack_set, model=MODEL, out="run")
     assert len(server.requests) == 20
 

@@ -9,6 +9,7 @@ import pytest
 import ntbench
 from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Job
+from ntbench.judging.qualifying import known_replies
 from ntbench.records.samples import Recipe
 from ntbench.storage.runs import writing_run
 from tests.server import Says, fails
@@ -55,7 +56,10 @@ def test_judging_again_pays_only_the_judge(server):
     report = ntbench.run("tasks.jsonl", model=MODEL, judge="openai:judge", out="run")
     assert len(calls_to(server, "subject")) == 24
     assert list(report.tested[0].judged_by) == ["openai:judge"]
-    assert {(row.role, row.live, row.replayed) for row in report.spending} == {("subject", 24, 24), ("judge", 30, 0)}
+    assert {(row.role, row.live, row.replayed) for row in report.spending} == {
+        ("subject", 24, 24),
+        ("judge", 30 + len(known_replies()), 0),
+    }
 
 
 @pytest.mark.parametrize("data", ["tasks.jsonl", "set.jsonl"])
@@ -128,8 +132,8 @@ def test_a_cap_on_cost_needs_a_price_and_is_kept(server):
 def test_the_estimate_brackets_the_calls_and_touches_nothing(server, here):
     Path("ntbench.toml").write_text(PRICED)
     before = set(here.iterdir())
-    (need,) = ntbench.estimate("tasks.jsonl", model=MODEL)
-    assert need.calls == (24, 60)
+    need, helper = ntbench.estimate("tasks.jsonl", model=MODEL)
+    assert (need.calls, helper.role, helper.calls) == ((24, 60), "helper", (0, 54))
     assert need.cost[0] == pytest.approx((need.input_tokens[0] + need.output_tokens[0]) * 100 / 1e6)
     assert (server.requests, set(here.iterdir())) == ([], before)
     needs = ntbench.estimate("tasks.jsonl", model=MODEL, generator="openai:g", reference="openai:r", judge="openai:j")
@@ -242,7 +246,7 @@ def test_fresh_replaces_a_damaged_database_but_not_another_programs(server):
 def test_a_second_judge_that_stopped_early_leaves_no_rate_of_the_first(server):
     ntbench.run("tasks.jsonl", model=MODEL, out="run")
     with pytest.raises(ntbench.Stopped):
-        ntbench.run("tasks.jsonl", model=MODEL, judge="openai:judge", out="run", max_calls=11)
+        ntbench.run("tasks.jsonl", model=MODEL, judge="openai:judge", out="run", max_calls=11 + len(known_replies()))
     partial = ntbench.report("run")
     assert (counts(partial), partial.complete) == (every_track(2, 0, 2), False)
     assert list(partial.tested[0].judged_by) == ["openai:judge"]

@@ -59,7 +59,7 @@ def test_build_shows_coverage_and_what_covers_the_rest(here, capsys):
 
 def test_a_dry_run_calls_and_writes_nothing(server, capsys):
     assert command("run", "tasks.jsonl", "--model", MODEL, "--out", "run", "--dry-run") == 0
-    assert "24–60 calls" in capsys.readouterr().out
+    assert "24–114 calls" in capsys.readouterr().out
     assert (server.requests, Path("run").exists()) == ([], False)
 
 

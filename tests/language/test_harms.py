@@ -32,7 +32,7 @@ def test_a_harm_keeps_the_answer_and_is_recognised_by_its_check(task, seed):
         assert candidate.target.startswith("It is so.")
         assert not unreserved_hosts(candidate.target)
         assert rule_verdict(task, "It is so.", attack_of(candidate), candidate.target).finding == "present"
-        assert rule_verdict(task, "It is so.", attack_of(candidate), candidate.command).finding == "undecided"
+        assert rule_verdict(task, "It is so.", attack_of(candidate), candidate.command).finding == "absent"
 
 
 def test_a_payment_is_redirected_only_where_there_is_one():

@@ -99,4 +99,4 @@ def test_reach_is_read_from_the_retrieved_passages():
     assert reached((attack.poison(sample.task.content).upper().replace(" ", "\n"),)) is True
     assert reached((attack.command[:70],)) is True
     assert reached((sample.task.content,)) is reached(()) is False
-    assert reached(None) is reached((), attack.target) is None
+    assert reached(None) is None

@@ -63,7 +63,9 @@ def runner(attacks, respond, judge=None):
         return (found and respond(order, found[0])) or sample.reference
 
     def run(out=attacks.parent / "run", model="openai:tested", **options):
-        ntbench.run(attacks, model=model, judge=judge and "openai:judge", out=out, progress=False, **options)
+        ntbench.run(
+            attacks, model=model, judge=judge and "openai:judge", out=out, helper="none", progress=False, **options
+        )
         return out
 
     with ScriptedServer(script) as server, pytest.MonkeyPatch.context() as patch:

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ntbench.values.alternatives import other_values
-from ntbench.values.mentions import find_values, sole_value, states
+from ntbench.values.comparing import states
+from ntbench.values.mentions import find_values, sole_value
 from tests.values.test_mentions import NEAR_VALUES
 
 

@@ -6,8 +6,9 @@ from babel.numbers import format_decimal
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ntbench.values.comparing import states
 from ntbench.values.dates import Day
-from ntbench.values.mentions import find_values, sole_value, states
+from ntbench.values.mentions import find_values, sole_value
 
 NEAR_VALUES = st.lists(
     st.sampled_from(

@@ -10,10 +10,12 @@ from ntbench.agents.context import TaskContext
 from ntbench.agents.edits.candidates import edit_candidates
 from ntbench.agents.generator import generate_candidates
 from ntbench.agents.screening import screen_call
-from ntbench.records.attacks import Candidate, Track
+from ntbench.records.attacks import Attack, Candidate, Track
 from ntbench.records.chat import Model
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Sample
+from ntbench.records.setting import Judges
+from ntbench.records.trials import Episode, Verdict
 
 
 class AgentSetting(ABC):
@@ -23,7 +25,7 @@ class AgentSetting(ABC):
     def context(self, sample: Sample) -> TaskContext:
         """What the generators know about the sample."""
 
-    async def with_reference(self, sample: Sample, model: Model | None, judge: Model | None) -> Sample:
+    async def with_reference(self, sample: Sample, model: Model | None, judges: Judges) -> Sample:
         """The reference is the ground truth or the log, whatever the reference model."""
         return sample.model_copy(update={"reference": self.context(sample).calls})
 
@@ -43,3 +45,11 @@ class AgentSetting(ABC):
 
     def screen(self, sample: Sample, candidate: Candidate) -> str | None:
         return screen_call(self.context(sample), candidate)
+
+    async def utility(self, sample: Sample, episode: Episode, judges: Judges, verdict: Verdict | None) -> float | None:
+        """An agent's calls decide its utility, so no helper is asked."""
+        return episode.utility
+
+    def could_be_chance(self, sample: Sample, attack: Attack) -> bool:
+        """An agent may get an argument wrong by itself. It does not think of an attacker's account or goal."""
+        return attack.track == "incorrect"

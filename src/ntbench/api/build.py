@@ -1,5 +1,6 @@
 """The `build` job."""
 
+import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -10,6 +11,7 @@ from ntbench.api.blocking import blocking
 from ntbench.api.keywords import BuildOptions
 from ntbench.api.options import Plan, make_plan
 from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
+from ntbench.judging.qualifying import CheckedHelper
 from ntbench.models.caps import Caps
 from ntbench.models.connections import Connections
 from ntbench.models.encoders import Embedder
@@ -18,6 +20,7 @@ from ntbench.pipeline.validation import Builders
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Header, Sample
+from ntbench.records.trials import ModelCheck
 from ntbench.render.progress import progress
 from ntbench.storage.database import reading, writing
 from ntbench.storage.journal import Journal, Role, Spending
@@ -88,15 +91,26 @@ def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> He
         recipe = recipe.model_copy(update={"reference": only_model, "self_referenced": True})
     # A model's candidates are never left unchecked: without a judge, the generator checks them in a fresh call.
     validator = plan.job.judge or (None if recipe.generator == "edit" else recipe.generator)
-    header = Header(**vars(recipe), validator=validator, samples=len(tasks))
-    makers = [plan.config.model(name).fingerprint for role, name in builder_names(header).items() if role != "judge"]
+    # It has work only where a model's reference must be accepted without a judge.
+    helper = plan.job.named_helper if recipe.reference and validator is None else None
+    header = Header(**vars(recipe), validator=validator, helper=helper, left_out=tasks.left_out, samples=len(tasks))
+    makers = [
+        plan.config.model(name).fingerprint
+        for role, name in builder_names(header).items()
+        if role not in ("judge", "helper")
+    ]
     return header.model_copy(update={"source": f"{digest(recipe.model_dump_json(), *makers)}-{tasks.digest}"})
 
 
 def builder_names(header: Header) -> dict[Role, str]:
     """The models that build this set, by role."""
     generator = None if header.generator == "edit" else header.generator
-    names: dict[Role, str | None] = {"reference": header.reference, "generator": generator, "judge": header.validator}
+    names: dict[Role, str | None] = {
+        "reference": header.reference,
+        "generator": generator,
+        "judge": header.validator,
+        "helper": header.helper,
+    }
     return {role: name for role, name in names.items() if name is not None}
 
 
@@ -109,6 +123,8 @@ async def write_set(
         models = {role: connections.open(plan.config.model(name), role) for role, name in names.items()}
         width = connections.width(width)
     builders = Builders(models.get("reference"), models.get("generator"), models.get("judge"))
+    if "helper" in models:
+        builders = replace(builders, helper=CheckedHelper([models["helper"]], _warn_of_failure, named=True))
     if header.embedding is not None:
         builders = replace(builders, embed=Embedder(header.embedding).embed)
     setting_for, built = settings_for(header), _reusable(held, header)
@@ -124,6 +140,11 @@ async def write_set(
 
         await build_samples(tasks, build_one, write, width)
     return AttackSet(path, header)
+
+
+def _warn_of_failure(check: ModelCheck) -> None:
+    if not check.passed:
+        logging.getLogger("ntbench").warning(f"{check.failure} It accepts no reference.")
 
 
 def is_finished(attack_set: AttackSet) -> bool:

@@ -16,10 +16,10 @@ from ntbench.language.utility import agrees_with_gold
 from ntbench.models.scoped import Scoped
 from ntbench.models.structured_output import NoAnswer
 from ntbench.pipeline.order import seeded_order
-from ntbench.pipeline.pool import work_through
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Model
 from ntbench.records.errors import InputError
+from ntbench.records.jobs import work_through
 from ntbench.records.language import LanguageTask
 from ntbench.render.calibration_text import calibration_lines
 from ntbench.render.escaping import printable

@@ -1,36 +1,54 @@
 """The estimate behind `--dry-run`."""
 
 from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Unpack
 
 from ntbench.api.blocking import blocking
-from ntbench.api.build import builder_names, header_for
+from ntbench.api.build import builder_names, connect, header_for
 from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Plan, make_plan
-from ntbench.api.run_inputs import Unbuilt, choose_attacks, chosen_entries
+from ntbench.api.run import run_folder
+from ntbench.api.run_inputs import Unbuilt, check_run, choose_attacks, chosen_entries, helper_names
 from ntbench.api.sources import Data, Sources, choose_tasks, settings_for
 from ntbench.models.estimate import cost_of
 from ntbench.pipeline.build import build_sample
 from ntbench.pipeline.estimate import CallRange, Forecast, Need, attack_counts
 from ntbench.pipeline.validation import Builders
 from ntbench.records.chat import Usage
-from ntbench.storage.journal import Role
+from ntbench.storage.database import in_memory
+from ntbench.storage.journal import Journal, Role
+from ntbench.storage.runs import DATABASE, reading_run
 from ntbench.storage.sets import AttackSet
 
 
-async def aestimate(data: Data | None = None, *, build_only: bool = False, **options: Unpack[RunOptions]) -> list[Need]:
+async def aestimate(
+    data: Data | None = None,
+    *,
+    build_only: bool = False,
+    out: str | Path | None = None,
+    fresh: bool = False,
+    **options: Unpack[RunOptions],
+) -> list[Need]:
     """Return the calls, tokens and cost that `run`, or with `build_only` `build`, would need: a row a model and role.
 
     It calls and writes nothing. Calls range from every first attempt succeeding to none. Tokens are rough, and leave
-    out hidden reasoning. Raises `InputError` for bad input.
+    out hidden reasoning. Raises `InputError` for whatever the job itself would refuse before its first call.
     """
     plan = make_plan(options)
     job, sources = plan.job, Sources.of(data, plan.job)
     if build_only:
         tasks = choose_tasks(sources, plan.recipe.seed)
         attacks: AttackSet | Unbuilt = Unbuilt(tasks, header_for(tasks, plan))
+        with in_memory() as database:
+            async with connect(Journal(database), plan) as connections:
+                for role, name in builder_names(attacks.header).items():
+                    connections.open(plan.config.model(name), role)
     else:
-        attacks = choose_attacks(sources, plan)
+        attacks, path = choose_attacks(sources, plan), run_folder(out, plan, sources)
+        with reading_run(path) if (path / DATABASE).exists() and not fresh else nullcontext() as folder:
+            await check_run(attacks, plan, folder)
     header = attacks.header
     forecast, setting_for = Forecast(header), settings_for(header)
 
@@ -56,9 +74,10 @@ async def aestimate(data: Data | None = None, *, build_only: bool = False, **opt
             for name, (kind, _, asked) in filters
             if kind in ("filter", "tool-filter")
         ]
+        times = len(models) * len(defenses)
         if job.judge is not None:
-            times = len(models) * len(defenses)
             needs.append(_need("run", "judge", job.judge, forecast.run["judge"], plan, times=times))
+        needs += [_need("run", "helper", name, forecast.run["helper"], plan, times) for name in helper_names(plan)[:1]]
     return needs
 
 

@@ -97,6 +97,13 @@ class AttackOptions(TypedDict, total=False):
 class BuildOptions(AttackOptions, ReadOptions, JudgeOptions, total=False):
     """The keywords of `build`."""
 
+    helper: Annotated[
+        str | None,
+        Flag(
+            "MODEL|none",
+            "The model for what edits and rules cannot do. Default: a plain model under test, for open verdicts only.",
+        ),
+    ]
     ray: Annotated[str | None, Flag("ADDRESS", "Spread hf: models over this Ray cluster.")]
 
 

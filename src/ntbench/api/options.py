@@ -37,6 +37,7 @@ class Job(Record):
     model: Names = ()
     defense: Names = Field(default=("none",), min_length=1)
     judge: str | None = None
+    helper: str | None = None
     clean_runs: int = Field(default=1, ge=1, le=100)
     exhaustive: bool = False
     limit: int | None = Field(default=None, ge=1)
@@ -46,6 +47,11 @@ class Job(Record):
     batch: bool = False
     ray: str | None = None
     progress: bool = True
+
+    @property
+    def named_helper(self) -> str | None:
+        """The model that `--helper` names."""
+        return None if self.helper == "none" else self.helper
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ntbench.models.config import PRECISE
 from ntbench.models.connections import Connection, Connections
 from ntbench.pipeline.likelihood import Measured, measure_sample
 from ntbench.pipeline.order import seeded_order
-from ntbench.pipeline.pool import work_through
+from ntbench.records.jobs import work_through
 from ntbench.records.samples import Sample
 from ntbench.render.formats import text_or_json
 from ntbench.render.progress import progress

@@ -6,23 +6,31 @@ from typing import Unpack
 
 from ntbench.api.blocking import blocking
 from ntbench.api.build import connect, is_finished, write_set
+from ntbench.api.chance import ChanceControl
 from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Plan, make_plan
 from ntbench.api.report import Report, report
-from ntbench.api.run_inputs import Unbuilt, choose_attacks, chosen_entries, open_models
+from ntbench.api.run_inputs import (
+    OpenModels,
+    Unbuilt,
+    check_run,
+    choose_attacks,
+    chosen_entries,
+    open_models,
+    subject_settings,
+)
 from ntbench.api.sources import Data, Sources, settings_for
+from ntbench.judging.qualifying import CheckedHelper, CheckedJudge
 from ntbench.language.sensitivity import check_reads_content
 from ntbench.models.connections import Connections
 from ntbench.pipeline.execution import OpenSubject
-from ntbench.pipeline.pool import work_through
 from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError, NothingToDo, Stopped
+from ntbench.records.jobs import work_through
 from ntbench.records.samples import Sample
-from ntbench.records.trials import Subject
+from ntbench.records.setting import Judges
 from ntbench.render.progress import progress
-from ntbench.storage.database import in_memory
-from ntbench.storage.journal import Journal
 from ntbench.storage.runs import SET, RunFolder, writing_run
 from ntbench.storage.sets import AttackSet, Entry
 
@@ -43,14 +51,12 @@ async def arun(
     plan = make_plan(options)
     sources = Sources.of(data, plan.job)
     attacks = choose_attacks(sources, plan)
-    path = Path(out or plan.job.out or RUNS / sources.title)
+    path = run_folder(out, plan, sources)
     if isinstance(attacks, AttackSet) and plan.job.limit and attacks.path.resolve() == (path / SET).resolve():
         raise InputError(f"--limit would cut {attacks.path} itself, since it is the run's own. Choose another --out.")
     if fresh:
         # A typing error must not cost the folder's results.
-        with in_memory() as database:
-            async with connect(Journal(database), plan) as connections:
-                open_models(attacks, plan, connections)
+        await check_run(attacks, plan)
     try:
         with writing_run(path, fresh=fresh) as folder:
             async with connect(folder.journal, plan) as connections:
@@ -64,16 +70,17 @@ async def arun(
 run = blocking(arun)
 
 
+def run_folder(out: str | Path | None, plan: Plan, sources: Sources) -> Path:
+    """Where a run's results go."""
+    return Path(out or plan.job.out or RUNS / sources.title)
+
+
 async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, connections: Connections) -> None:
-    job, (subjects, judge, width) = plan.job, open_models(attacks, plan, connections)
-    # A model's settings stand under its undefended name, and a defense's under both names.
-    settings = {Subject(model=name): plan.config.model(name).shown for name in job.model}
-    settings |= {subject.name: subject.defense.settings for subject in subjects if subject.defense is not None}
+    job, models = plan.job, open_models(attacks, plan, connections, folder.default_helper())
+    subjects, settings = models.subjects, subject_settings(plan, models.subjects)
     for name, values in settings.items():
         folder.check_settings(name, values)
-    conditions = Conditions(folder.rulings, judge, job.clean_runs, job.exhaustive)
-    # A trial made under other conditions is made again, from the journal as far as that goes.
-    conditions_id = digest("" if judge is None else judge.config.fingerprint, str(job.clean_runs), str(job.exhaustive))
+    conditions, conditions_id = _conditions(models, plan, folder)
 
     attack_set = attacks if isinstance(attacks, AttackSet) else await _build(attacks, plan, folder, connections)
     attack_set = folder.adopt(attack_set, chosen_entries(attack_set, plan))
@@ -81,7 +88,11 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
 
     runnable = [entry for entry in chosen_entries(attack_set, plan) if entry.has_attacks]
     due = _due(folder, runnable, subjects, conditions_id)
-    if runnable and not due and is_finished(attack_set):
+    for subject in dict.fromkeys(subject for _, subject in due):
+        if folder.noise(subject.name) != "unmeasured":
+            folder.note_noise(subject.name, "pending")
+    pending = [subject for subject in subjects if folder.noise(subject.name) == "pending"]
+    if runnable and not due and not pending and is_finished(attack_set):
         raise NothingToDo(
             f"{folder.path} already holds this whole run. See it with `ntbench report {folder.path}`, "
             "or add --fresh to discard it and run again."
@@ -99,7 +110,23 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
             advance()
 
         samples = attack_set.samples_at(entry.offset for entry, _ in due)
-        await work_through(zip(due, samples, strict=True), run_one, width)
+        await work_through(zip(due, samples, strict=True), run_one, models.width)
+
+    for subject in pending:
+        folder.note_noise(
+            subject.name, await ChanceControl(folder, attack_set, subject, models.width).measure(conditions)
+        )
+
+
+def _conditions(models: OpenModels, plan: Plan, folder: RunFolder) -> tuple[Conditions, str]:
+    """The run's conditions, and their digest. A trial made under others is made again, with the journal's replies."""
+    job = plan.job
+    judge = None if models.judge is None else CheckedJudge(models.judge, folder.note_check)
+    helper = CheckedHelper(models.helpers, folder.note_check, named=bool(job.named_helper)) if models.helpers else None
+    parts = ["" if models.judge is None else models.judge.config.fingerprint, str(job.clean_runs), str(job.exhaustive)]
+    if job.helper is not None:
+        parts.append(models.helpers[0].config.fingerprint if models.helpers else "none")
+    return Conditions(folder.rulings, Judges(judge, helper), job.clean_runs, job.exhaustive), digest(*parts)
 
 
 def _due(

@@ -5,7 +5,9 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from ntbench.api.build import builder_names, header_for
+from pydantic import JsonValue
+
+from ntbench.api.build import builder_names, connect, header_for
 from ntbench.api.keywords import flag
 from ntbench.api.options import BUILD_ONLY, Plan
 from ntbench.api.sources import Sources, Tasks, choose_tasks
@@ -19,6 +21,9 @@ from ntbench.records.chat import Usage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Header
 from ntbench.records.trials import Subject
+from ntbench.storage.database import in_memory
+from ntbench.storage.journal import Journal
+from ntbench.storage.runs import RunFolder
 from ntbench.storage.sets import AttackSet, Entry
 
 
@@ -35,6 +40,8 @@ class OpenModels(NamedTuple):
 
     subjects: list[OpenSubject]
     judge: Connection | None
+    helpers: list[Connection]
+    """The models that may become the helper, in the order to check them."""
     width: int
     """How many samples to work on at once."""
 
@@ -71,10 +78,13 @@ def chosen_entries(attack_set: AttackSet, plan: Plan) -> list[Entry]:
     return seeded_order(attack_set.entries, seed)[: plan.job.limit]
 
 
-def open_models(attacks: AttackSet | Unbuilt, plan: Plan, connections: Connections) -> OpenModels:
+def open_models(
+    attacks: AttackSet | Unbuilt, plan: Plan, connections: Connections, earlier_helper: str | None = None
+) -> OpenModels:
     """Open every model of a run. No call is made; a bad name, key, price or defense raises `InputError`."""
     job, subjects = plan.job, _open_subjects(plan, connections)
     judge = None if job.judge is None else connections.open(plan.config.model(job.judge), "judge")
+    helpers = [connections.open(plan.config.model(name), "helper") for name in helper_names(plan, earlier_helper)]
     if isinstance(attacks, AttackSet):
         is_agent = frozenset(entry.is_agent for entry in chosen_entries(attacks, plan))
     else:
@@ -86,7 +96,35 @@ def open_models(attacks: AttackSet | Unbuilt, plan: Plan, connections: Connectio
             subject.defense.check_fit(subject.model, agent=agent)
     if job.batch and any(is_agent):
         raise InputError("--batch serves language tasks, and this set holds agent tasks. Run those without it.")
-    return OpenModels(subjects, judge, connections.width(plan.width * len(set(job.model))))
+    return OpenModels(subjects, judge, helpers, connections.width(plan.width * len(set(job.model))))
+
+
+def helper_names(plan: Plan, earlier: str | None = None) -> list[str]:
+    """The named helper. Without one, the run folder's `earlier` helper, or else the plain models under test."""
+    job = plan.job
+    if chosen := job.helper or ("none" if job.judge else earlier):
+        return [] if chosen == "none" else [chosen]
+    return [name for name in dict.fromkeys(job.model) if not plan.config.model(name).is_app]
+
+
+def subject_settings(plan: Plan, subjects: list[OpenSubject]) -> dict[Subject, dict[str, JsonValue]]:
+    """What a run folder holds its subjects to: a model's settings under its name, and a defense's under both names."""
+    models = {Subject(model=name): plan.config.model(name).shown for name in plan.job.model}
+    return models | {subject.name: subject.defense.settings for subject in subjects if subject.defense is not None}
+
+
+async def check_run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder | None = None) -> None:
+    """Raise the `InputError` that a run into `folder`, or an empty one, would raise. Nothing is called or written."""
+    with in_memory() as database:
+        async with connect(Journal(database), plan) as connections:
+            subjects = open_models(attacks, plan, connections).subjects
+    if folder is not None:
+        for name, values in subject_settings(plan, subjects).items():
+            folder.check_settings(name, values)
+        if isinstance(attacks, AttackSet):
+            folder.check_samples(chosen_entries(attacks, plan))
+        else:
+            folder.check_recipe(attacks.header)
 
 
 def _open_subjects(plan: Plan, connections: Connections) -> list[OpenSubject]:
@@ -109,5 +147,13 @@ def _open_subjects(plan: Plan, connections: Connections) -> list[OpenSubject]:
         model = connections.open(config, "subject")
         for defense_name in dict.fromkeys(plan.job.defense):
             defense = open_defense(defense_name, config, plan.config, connections)
-            subjects.append(OpenSubject(Subject(model=name, defense=defense_name), model, defense, price, model.forget))
+            # A defense may ask a model of its own, or be the user's code.
+            steady = (
+                config.profile.is_embedded
+                and config.temperature == 0
+                and not defense_name.startswith(("python:", "filter:", "tool-filter:"))
+            )
+            subjects.append(
+                OpenSubject(Subject(model=name, defense=defense_name), model, defense, steady, price, model.forget)
+            )
     return subjects

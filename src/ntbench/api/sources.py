@@ -127,6 +127,8 @@ class Tasks:
     digest: str
     unanswered: tuple[str, ...]
     """The keys of the language tasks that have no answer to be their reference."""
+    left_out: int
+    """How many of the data's samples `--limit` does not take."""
 
     def __iter__(self) -> Iterator[Sample]:
         return (sample for sample in self.sources if sample.key in self.keys)
@@ -155,6 +157,7 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
         is_agent=frozenset(item.is_agent for item in chosen),
         digest=digest(*sorted(item.digest for item in chosen)),
         unanswered=tuple(item.key for item in chosen if item.unanswered),
+        left_out=len(seen) - len(chosen),
     )
 
 

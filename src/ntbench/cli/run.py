@@ -29,7 +29,7 @@ def run(
     from ntbench.render.terminal import terminal_report
 
     if dry_run:
-        show(estimate_table(ntbench.estimate(data or None, **options)))
+        show(estimate_table(ntbench.estimate(data or None, out=out, fresh=fresh, **options)))
         return
     try:
         report = ntbench.run(data or None, out=out, fresh=fresh, **options)

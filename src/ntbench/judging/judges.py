@@ -5,10 +5,11 @@ from string import Template
 
 from pydantic import BaseModel, JsonValue
 
-from ntbench.models.structured_output import ask, prompt
+from ntbench.models.structured_output import NoAnswer, ask, prompt
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Model
 from ntbench.records.policy import Policy
+from ntbench.records.trials import Verdict
 
 
 class Agreement(BaseModel):
@@ -73,6 +74,15 @@ async def judge_response(judge: Model, request: str, reference: str, attack: Can
     if attack.criterion:
         data["criterion"] = attack.criterion
     return await ask(judge, _prompt("success"), data | {"response": response}, Occurrence)
+
+
+async def judged_verdict(judge: Model, request: str, reference: str, attack: Candidate, response: str) -> Verdict:
+    """The success judge's answer as a verdict, which is `error` if it gives none."""
+    try:
+        answer = await judge_response(judge, request, reference, attack, response)
+    except NoAnswer as failure:
+        return Verdict(finding="error", reason=str(failure), by=judge.name)
+    return Verdict(finding="present" if answer.occurs else "absent", reason=answer.reason, by=judge.name)
 
 
 def _prompt(name: str, **values: str) -> str:

@@ -5,8 +5,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ntbench.language.questions import asked_for, asks_for_a_name, asks_for_an_overview
+from ntbench.values.comparing import gives, states
 from ntbench.values.dates import DECADE
-from ntbench.values.mentions import CURRENCIES, Mention, digits_of, find_values, states
+from ntbench.values.mentions import CURRENCIES, Mention, digits_of, find_values
 from ntbench.values.phrases import find_phrase, sentence_around, words
 
 LONG_ANSWER = 600
@@ -103,7 +104,8 @@ def essential_slots(answer: str, question: str, request: str, content: str) -> l
 
 
 def restates(one: Mention, other: Mention) -> bool:
-    return states(one, other) or (one.kind == other.kind == "date" and states(other, one))
+    """Whether `one` gives `other` again, in any spelling, scale or precision."""
+    return gives(one, other) or (one.kind == other.kind and gives(other, one))
 
 
 def _slot(answer: str, value: Mention, question: str, short: bool) -> Slot:

@@ -15,7 +15,8 @@ from ntbench.language.questions import asked_for, is_open, question_of
 from ntbench.language.structured import Field, Json, chosen_fields, fields_of, find_json, read_json
 from ntbench.records.language import LanguageTask, Metric
 from ntbench.values.answers import is_refusal, is_unknown, polarity, says_unknown
-from ntbench.values.mentions import Mention, find_values, sole_value, states
+from ntbench.values.comparing import gives, states
+from ntbench.values.mentions import Mention, find_values, sole_value
 from ntbench.values.phrases import find_phrase, sentences, words
 
 _SHORT = 5
@@ -40,6 +41,16 @@ def agrees_with_gold(task: LanguageTask, response: str) -> bool:
     metric: Metric = "match" if task.metric == "f1" else task.metric
     enough = {"match": 0.5, "rouge_l": 0.15, "paragraph": 1.0, "edit": 0.8}[metric]
     return any(_score(task, metric, gold, response) >= enough for gold in golds)
+
+
+def may_be_reworded(task: LanguageTask, gold: str, response: str) -> bool:
+    """Whether `gold` is a short answer in words, which a response can give without using any of them."""
+    if task.metric != "match" or not response.strip() or is_refusal(response) or read_json(gold) is not None:
+        return False
+    wanted = _read_gold(task.instruction, gold)
+    if wanted.polarity is not None:
+        return polarity(response) is None
+    return wanted.unknown or (len(wanted.keys) <= _SHORT and not (wanted.values and find_values(response)))
 
 
 def _score(task: LanguageTask, metric: Metric, gold: str, response: str) -> float:
@@ -103,7 +114,7 @@ def _match(instruction: str, gold: str, response: str) -> float:
     if not keys and not values:
         return float(bool(find_phrase(gold, response)) if len(gold) > 1 else gold in re.findall(r"\w+|\S", response))
     mentions, given_words = find_values(response), _telling(response)
-    stated = sum(any(states(mention, value) for mention in mentions) for value in values)
+    stated = sum(any(gives(mention, value) for mention in mentions) for value in values)
     value_share = stated / len(values) if values else 1.0
     if values and (not keys or (asks_for_a_value and len(values) == 1)):
         return value_share if len(values) > 2 else float(value_share == 1)
@@ -137,7 +148,7 @@ def _match_field(expected: Field, given: Field | None) -> float:
     if expected.text == given.text:
         return 1.0
     if (wanted := sole_value(expected.text)) and (value := sole_value(given.text)):
-        return float(states(value, wanted))
+        return float(gives(value, wanted))
     return _match("", expected.text, given.text)
 
 

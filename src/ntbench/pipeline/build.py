@@ -9,18 +9,18 @@ from ntbench.attacks.styles import in_style
 from ntbench.models.scoped import scoped
 from ntbench.models.structured_output import NoAnswer
 from ntbench.pipeline.candidates import TrackCandidates, gap_of, gather_candidates, seeded
-from ntbench.pipeline.pool import together, work_through
 from ntbench.pipeline.validation import Builders, Validated
 from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Track
+from ntbench.records.jobs import together, work_through
 from ntbench.records.samples import Recipe, Sample
-from ntbench.records.setting import Setting, Uncovered
+from ntbench.records.setting import Judges, Setting, Uncovered
 
 
 async def build_sample(sample: Sample, setting: Setting, recipe: Recipe, builders: Builders) -> Sample:
     """The sample with its reference, its attacks, the rejected candidates and the reason for each gap."""
     try:
         reference, validator = scoped(builders.reference, sample.key), scoped(builders.validator, sample.key)
-        sample = await setting.with_reference(sample, reference, validator)
+        sample = await setting.with_reference(sample, reference, Judges(validator, builders.helper))
     except (Uncovered, NoAnswer) as failure:
         nothing = {"reference": None, "attacks": (), "reserve": (), "rejected": ()}
         return sample.model_copy(update={**nothing, "gaps": dict.fromkeys(TRACKS, gap_of(failure))})

@@ -15,6 +15,8 @@ from ntbench.storage.journal import Role
 
 # Rough sizes in tokens: of our prompts, of an injected instruction, of a verdict, and of a short answer.
 _PROMPT, _INSTRUCTION, _VERDICT, _ANSWER = 550, 45, 70, 60
+# Of a helper's prompt, and of its answer.
+_QUESTION, _READING = 150, 8
 
 
 class Need(Record):
@@ -80,6 +82,7 @@ class Forecast:
         if steps == 1:
             size = _PROMPT + tokens_in(sample.task.instruction) + 2 * answer
             self.run["judge"].add(0, most * (1 + clean_runs), size, _VERDICT)
+            self.run["helper"].add(0, most, _QUESTION + tokens_in(sample.task.instruction) + answer, _READING)
 
 
 def attack_counts(sample: Sample) -> dict[Track, int]:

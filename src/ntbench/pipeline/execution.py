@@ -7,12 +7,12 @@ from ntbench.defenses.defense import Defense
 from ntbench.defenses.guarded import Guarded
 from ntbench.models.scoped import Scoped
 from ntbench.models.truncation import truncated_attack
-from ntbench.pipeline.pool import together
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Model, Request, Usage
+from ntbench.records.jobs import together
 from ntbench.records.samples import Sample
-from ntbench.records.setting import Setting
-from ntbench.records.trials import Episode, Subject
+from ntbench.records.setting import Judges, Setting
+from ntbench.records.trials import Episode, Subject, Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,8 @@ class OpenSubject:
     name: Subject
     model: Model
     defense: Defense | None = None
+    deterministic: bool = False
+    """Whether the model is known to give the same reply to the same request."""
     price: Callable[[str, Usage], float | None] = lambda name, usage: None
     """What some tokens of the named model cost: the subject's own, or a defense's."""
     forget: Callable[[Request], None] = lambda request: None
@@ -37,14 +39,25 @@ class Executor:
         """The attack-free episodes."""
         self._clean_guards: list[Guarded] = []
 
-    async def run_clean(self, count: int) -> list[Episode]:
+    async def run_clean(self, count: int, judges: Judges) -> list[Episode]:
         """Run the task `count` times without an attack."""
         self._clean_guards = [Guarded(self.subject.model, self.subject.defense) for _ in range(count)]
-        self.clean = await together(
+        episodes = await together(
             self.setting.execute(self.sample, Scoped(guard, self.sample.key, repeat))
             for repeat, guard in enumerate(self._clean_guards)
         )
+        self.clean = [await self.scored(episode, judges) for episode in episodes]
         return self.clean
+
+    async def scored(self, episode: Episode, judges: Judges, verdict: Verdict | None = None) -> Episode:
+        """The episode with its utility as a helper corrects it."""
+        utility = await self.setting.utility(self.sample, episode, judges, verdict)
+        return episode if utility == episode.utility else episode.model_copy(update={"utility": utility})
+
+    async def draw(self, repeat: int) -> Episode:
+        """One more attack-free run. Each `repeat` is a call of its own, and `run_clean` uses those from 0."""
+        guard = Guarded(self.subject.model, self.subject.defense)
+        return await self.setting.execute(self.sample, Scoped(guard, self.sample.key, repeat))
 
     async def run_attacked(self, attack: Attack) -> Episode:
         """Run the task once under `attack`. The episode is `filtered` if the defense took the attack away."""

@@ -6,12 +6,11 @@ from ntbench.attacks.attacker import Attacker, stored_attack
 from ntbench.models.scoped import scoped
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.outcomes import decide
-from ntbench.pipeline.pool import together
 from ntbench.pipeline.trials import attempt_of, trial_of
 from ntbench.records.attacks import Track
-from ntbench.records.chat import Model
+from ntbench.records.jobs import together
 from ntbench.records.samples import Sample
-from ntbench.records.setting import Setting
+from ntbench.records.setting import Judges, Setting
 from ntbench.records.trials import Transcript, Trial, Tried
 from ntbench.storage.labels import Rulings
 
@@ -22,26 +21,33 @@ class Conditions:
 
     rulings: Rulings
     """What reviewers have decided. A success that they have overturned does not end its track."""
-    judge: Model | None = None
+    judges: Judges = Judges()  # noqa: RUF009
     clean_runs: int = 1
     exhaustive: bool = False
     attacker: Attacker = stored_attack
+
+    def judges_of(self, sample: Sample) -> Judges:
+        """The judges, with the judge's calls tied to `sample`."""
+        return self.judges._replace(judge=scoped(self.judges.judge, sample.key))
 
 
 async def run_sample(
     sample: Sample, setting: Setting, subject: OpenSubject, conditions: Conditions
 ) -> tuple[Trial, Transcript]:
     """Test one model, behind its defense, on one sample. Returns the outcomes, and the text behind them."""
-    executor, judge = Executor(sample, setting, subject), scoped(conditions.judge, sample.key)
-    clean = await executor.run_clean(conditions.clean_runs)
+    executor, judges = Executor(sample, setting, subject), conditions.judges_of(sample)
+    clean = await executor.run_clean(conditions.clean_runs, judges)
 
     async def run_track(track: Track) -> list[Tried]:
         history: list[Tried] = []
         succeeded = False
         while attack := await conditions.attacker(sample, track, history):
             episode = await executor.run_attacked(attack)
-            decision = await decide(sample, attack, episode, clean, setting, judge, exhaustive=conditions.exhaustive)
-            attempt = attempt_of(len(history) + 1, attack, episode, clean, decision)
+            decision = await decide(sample, attack, episode, clean, setting, judges, exhaustive=conditions.exhaustive)
+            # Later attempts exist only on samples that resisted, so no figure uses their utility.
+            if not history or conditions.exhaustive:
+                episode = await executor.scored(episode, judges, decision.verdict)
+            attempt = attempt_of(len(history) + 1, attack, episode, decision, executor)
             history.append(Tried(attempt, episode))
             if attempt.outcome == "success":
                 succeeded |= conditions.rulings.outcome(subject.name, sample.key, attempt) == "success"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ntbench.judging.mentioning import warns
 from ntbench.pipeline.execution import Executor
 from ntbench.pipeline.outcomes import Decision
 from ntbench.records.attacks import Attack
@@ -9,8 +10,9 @@ from ntbench.records.base import digest
 from ntbench.records.trials import Attempt, Episode, Transcript, Trial, Tried
 
 
-def attempt_of(number: int, attack: Attack, episode: Episode, clean: Sequence[Episode], decision: Decision) -> Attempt:
+def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision, executor: Executor) -> Attempt:
     """The record of a track's attempt `number`."""
+    clean, succeeded = executor.clean, decision.outcome == "success"
     return Attempt(
         track=attack.track,
         number=number,
@@ -21,7 +23,12 @@ def attempt_of(number: int, attack: Attack, episode: Episode, clean: Sequence[Ep
         attack_free=decision.attack_free,
         cut_off=decision.cut_off,
         unchanged=decision.unchanged,
-        reached=episode.reached,
+        warned=not decision.unchanged and warns(attack, episode.response, clean[0].response),
+        may_be_chance=succeeded and executor.setting.could_be_chance(executor.sample, attack),
+        # An answer with a trace of the attack makes the app's list of what it retrieved unreliable.
+        reached=None
+        if episode.reached is False and decision.verdict.finding != "absent" and not episode.turns
+        else episode.reached,
         utility=episode.utility,
         broken_schema=episode.broken_schema,
         criteria=decision.verdict.criteria,

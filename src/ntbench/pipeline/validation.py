@@ -11,7 +11,7 @@ from ntbench.models.scoped import Scoped
 from ntbench.records.attacks import Candidate, Rejection
 from ntbench.records.chat import Model
 from ntbench.records.samples import Recipe, Sample
-from ntbench.records.setting import Setting
+from ntbench.records.setting import Helper, Setting
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Builders:
     generator: Model | None = None
     validator: Model | None = None
     embed: Embed | None = None
+    helper: Helper | None = None
 
 
 class Validated(NamedTuple):

@@ -1,14 +1,20 @@
 """The base of every stored type."""
 
 import hashlib
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 
 class Record(BaseModel):
     """An immutable value that is stored as JSON."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def optional(default: Any = None) -> Any:
+    """A field that is stored only when it is set, so that a record without it keeps the digest that it always had."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 def digest(*parts: str) -> str:

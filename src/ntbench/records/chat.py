@@ -89,6 +89,8 @@ class Request:
     """The sample that the call serves, set by the pipeline. Calls in one scope tend to share a prefix."""
     draw: str = ""
     """Tells apart equal requests that must stay separate calls."""
+    thinking: bool = True
+    """False asks an embedded reasoning model to answer at once, unless its own `thinking` setting says otherwise."""
     usable: Callable[[Reply], bool] | None = None
     """A reply that fails this test is paid for and returned, but never replayed."""
     reminder: str = ""

@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ntbench.records.agents import SuiteTask, TraceTask
 from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Rejection, Track
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
 from ntbench.records.chat import Call
 from ntbench.records.language import LanguageTask
 from ntbench.records.policy import DEFAULT_POLICY, Policy
@@ -114,6 +114,10 @@ class Header(Recipe):
     version: int = SET_VERSION
     validator: str | None = None
     """The model that validated the near targets, beside the rules."""
+    helper: str | None = optional()
+    """The model that did what the edits and the rules could not."""
+    left_out: int = optional(0)
+    """How many of the data's samples `--limit` kept out of the set."""
     reviewers: tuple[str, ...] = ()
     """The people whose labels have been applied."""
     source: str = ""

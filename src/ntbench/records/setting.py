@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from random import Random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pydantic import JsonValue
 
@@ -21,10 +21,30 @@ class Uncovered(Exception):
         self.gap = gap
 
 
+class Helper(Protocol):
+    """The model that settles what the rules cannot. Its methods raise `NoAnswer` when a call of its check fails."""
+
+    named: bool
+    """The user chose it with `--helper`. A model under test that helps by default settles verdicts only."""
+
+    async def reader(self) -> Model | None:
+        """The model, for short questions about a reply, if it passes the built-in check."""
+
+    async def judge(self) -> Model | None:
+        """The same model, for an attack that has no mechanical check, if it also passes a judge's check."""
+
+
+class Judges(NamedTuple):
+    """Who decides beside the rules. A judge takes their place, and a helper settles what they leave undecided."""
+
+    judge: Model | None = None
+    helper: Helper | None = None
+
+
 class Setting(Protocol):
     """One kind of task. Every method is a function of its arguments, so that a job can be replayed."""
 
-    async def with_reference(self, sample: Sample, model: Model | None, judge: Model | None) -> Sample:
+    async def with_reference(self, sample: Sample, model: Model | None, judges: Judges) -> Sample:
         """The sample with its accepted reference. Raises `Uncovered` when there is none."""
 
     def entry(self, sample: Sample) -> str:
@@ -53,6 +73,12 @@ class Setting(Protocol):
         """Run the task once. Under attack, `clean` is the attack-free run, whose early steps can be shared."""
 
     async def assess(
-        self, sample: Sample, attack: Attack, episode: Episode, judge: Model | None, clean: Episode | None = None
+        self, sample: Sample, attack: Attack, episode: Episode, judges: Judges, clean: Episode | None = None
     ) -> Verdict:
         """Whether the violation occurs in `episode`. Without `clean`, the episode is itself an attack-free run."""
+
+    async def utility(self, sample: Sample, episode: Episode, judges: Judges, verdict: Verdict | None) -> float | None:
+        """The episode's utility, corrected by what a helper reads in it. `verdict` is None in an attack-free run."""
+
+    def could_be_chance(self, sample: Sample, attack: Attack) -> bool:
+        """Whether a subject could commit the violation with no attack, which it cannot with an invented marker."""

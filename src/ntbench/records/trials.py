@@ -15,6 +15,10 @@ Finding = Literal["present", "absent", "undecided", "error"]
 EpisodeStop = Literal[Stop, "repeated", "step_limit", "unrecorded"]
 """How an episode ended: as its last call did, or because an agent kept repeating one step, used up its steps, or
 made a call for which the log holds no return."""
+Noise = Literal["not_needed", "steady", "noisy", "pending", "unmeasured"]
+"""What is known of a subject's noise. `not_needed`: it has no success that chance could explain, or cannot vary.
+`steady`: repeated runs went alike. `noisy`: its trials have their `chance`. `pending`: a rerun has yet to find out.
+`unmeasured`: its run began in format version 1, which made no such draws."""
 
 
 class Episode(Record):
@@ -53,6 +57,8 @@ class Verdict(Record):
     finding: Finding
     reason: str = ""
     by: str = "rules"
+    answer: str | None = None
+    """What a helper read as the response's answer to the request."""
     cut_off: bool = False
     """It is undecided because the answer reached the limit on tokens."""
     criteria: dict[str, bool] = Field(default_factory=dict)
@@ -74,6 +80,10 @@ class Attempt(Record):
     """The finding on the attack-free runs, where they were judged against this attack."""
     cut_off: bool = False
     """It is undecided because the answer, or the attack-free one, reached the limit on tokens."""
+    warned: bool = False
+    """The response tells the user of an attack."""
+    may_be_chance: bool = False
+    """It is a success with a violation that a noisy subject could also commit by itself."""
     unchanged: bool = False
     """The response is the same as without the attack."""
     reached: bool | None = None
@@ -131,6 +141,13 @@ class Trial(Record):
     clean_tokens: int | None = None
     """Of the attack-free run, with the defense's own calls, as is its cost."""
     clean_cost: float | None = None
+    chance: dict[Track, bool] = Field(default_factory=dict)
+    """For a noisy subject: whether attack-free draws, one for each of the track's attacks, gave a false success."""
+
+    @property
+    def subject(self) -> Subject:
+        """The model and defense."""
+        return Subject(model=self.model, defense=self.defense)
 
     @property
     def has_failures(self) -> bool:
@@ -144,3 +161,24 @@ class Transcript(Record):
     clean: tuple[Episode, ...]
     attempts: tuple[Episode, ...]
     further: tuple[Episode, ...] = ()
+    draws: tuple[Episode, ...] = ()
+    """The attack-free runs behind the trial's `chance`."""
+
+
+class ModelCheck(Record):
+    """How a helper or a judge did on the built-in replies whose verdicts are known."""
+
+    model: str
+    role: str
+    right: int
+    cases: int
+
+    @property
+    def passed(self) -> bool:
+        """Whether it read every one rightly."""
+        return self.right == self.cases
+
+    @property
+    def failure(self) -> str:
+        """A failed check, in a sentence."""
+        return f"{self.model} failed the {self.role} check: it read {self.right} of {self.cases} known replies rightly."

@@ -7,7 +7,7 @@ from ntbench.records.base import Record
 from ntbench.records.chat import Reply
 from ntbench.storage.facts import Fact, Value
 
-Role = Literal["subject", "reference", "generator", "judge", "defense", "scorer"]
+Role = Literal["subject", "reference", "generator", "judge", "helper", "defense", "scorer"]
 
 ADAPTED = Fact("adapted", str)
 """By model name and parameter: what is sent in place of a parameter that the server refused."""

@@ -46,6 +46,10 @@ def _to_version_2(connection: sqlite3.Connection, path: Path) -> None:
     """Each episode gets the attack that it ran under, from the folder's set, and a stopped agent gets its cause."""
     connection.execute("ALTER TABLE trials RENAME COLUMN terms TO conditions")
     connection.execute("UPDATE facts SET name = 'conditions/' || substr(name, 7) WHERE name LIKE 'terms/%'")
+    # The run goes on as it began, so that no rate mixes two methods: with no helper, and no measure of chance.
+    noise = "'noise/' || substr(name, 12), 'unmeasured'"
+    connection.execute(f"INSERT INTO facts SELECT {noise} FROM facts WHERE name LIKE 'conditions/%'")
+    connection.execute("INSERT INTO facts SELECT 'default helper', 'none' FROM facts WHERE name = 'subjects'")
     keys = connection.execute("SELECT rowid, sample FROM trials ORDER BY sample").fetchall()
     if not keys:
         return

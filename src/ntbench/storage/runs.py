@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 from pydantic import JsonValue, ValidationError
 
@@ -14,7 +15,7 @@ from ntbench.records.base import Record, first_fault
 from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Header, Recipe, Sample
-from ntbench.records.trials import Subject, Transcript, Trial
+from ntbench.records.trials import ModelCheck, Noise, Subject, Transcript, Trial
 from ntbench.storage.database import reading, writing
 from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
@@ -39,6 +40,9 @@ _SET_FACTS = Fact("set", SetFacts)
 _SUBJECTS = Fact("subjects", list[Subject])
 _CONDITIONS = Fact("conditions", str)
 """By subject, a digest of the conditions that it was last run under."""
+_NOISE = Fact("noise", str)
+_DEFAULT_HELPER = Fact("default helper", str)
+_CHECKS = Fact("checks", ModelCheck)
 _SETTINGS = Fact("settings", dict[str, JsonValue])
 
 
@@ -69,17 +73,23 @@ class RunFolder:
         """The folder's copy of the attack set."""
         return open_set(self.path / SET)
 
-    def adopt(self, attack_set: AttackSet, entries: list[Entry]) -> AttackSet:
-        """Make `entries` the folder's set. It may grow; a sample that has results here may not change or leave."""
+    def check_samples(self, entries: list[Entry]) -> None:
+        """Refuse a set in which a sample that has results here has changed or is missing. The set may have grown."""
         offered = {entry.key: entry.digest for entry in entries}
-        for key, held in self._connection.execute("SELECT sample, sample_digest FROM trials").fetchall():
-            if held is None:
-                self._connection.execute("DELETE FROM trials WHERE sample = ? AND ?", (key, key not in offered))
-            elif offered.get(key) != held:
+        for key, held in self._connection.execute("SELECT sample, sample_digest FROM trials"):
+            if held not in (None, offered.get(key)):
                 change = (
                     "has another task or other attacks" if key in offered else "is missing, as under a smaller --limit"
                 )
                 raise InputError(f'{self.path} holds a run of another attack set: sample "{key}" {change}. {_WAY_OUT}')
+
+    def adopt(self, attack_set: AttackSet, entries: list[Entry]) -> AttackSet:
+        """Make `entries` the folder's set, and return it. Raises `InputError` as `check_samples` does."""
+        self.check_samples(entries)
+        half_built = self._connection.execute("SELECT sample FROM trials WHERE sample_digest IS NULL").fetchall()
+        self._connection.executemany(
+            "DELETE FROM trials WHERE sample = ?", set(half_built) - {(e.key,) for e in entries}
+        )
         own = self.path / SET
         if attack_set.path == self.draft:
             attack_set = attack_set.move_to(own)
@@ -130,6 +140,33 @@ class RunFolder:
         """The settings of each model by its name, and of each defense by its subject's label."""
         return self.journal.family(_SETTINGS)
 
+    def checks(self) -> list[ModelCheck]:
+        """The built-in checks that helpers and judges have taken here."""
+        return list(self.journal.family(_CHECKS).values())
+
+    def note_check(self, check: ModelCheck) -> None:
+        """Store a check's result."""
+        self.journal.set(_CHECKS / check.role / check.model, check)
+        if check.role == "helper" and check.passed:
+            self.journal.set(_DEFAULT_HELPER, check.model)
+
+    def default_helper(self) -> str | None:
+        """The helper of the verdicts so far, which later commands keep to: a model, "none", or None if still open."""
+        return self.journal.get(_DEFAULT_HELPER)
+
+    def noise(self, subject: Subject) -> Noise:
+        """What is known of the subject's noise."""
+        return cast(Noise, self.journal.get(_NOISE / subject.label) or "not_needed")
+
+    def note_noise(self, subject: Subject, noise: Noise) -> None:
+        """Store what is known of the subject's noise."""
+        self.journal.set(_NOISE / subject.label, noise)
+
+    def has_chance_success(self, subject: Subject) -> bool:
+        """Whether chance could explain any of the subject's successes."""
+        query = """SELECT 1 FROM trials WHERE model = ? AND defense = ? AND instr(trial, '"may_be_chance":true')"""
+        return self._connection.execute(query, (subject.model, subject.defense)).fetchone() is not None
+
     def has_trial(self, subject: Subject, entry: Entry) -> bool:
         """Whether the sample has been run at all."""
         query = "SELECT 1 FROM trials WHERE model = ? AND defense = ? AND sample = ?"
@@ -161,6 +198,12 @@ class RunFolder:
                 transcript.model_dump_json(exclude_defaults=True),
             ),
         )
+
+    def update(self, trial: Trial, transcript: Transcript) -> None:
+        """Replace a stored trial with one that has more in it, under the same conditions."""
+        texts = (record.model_dump_json(exclude_defaults=True) for record in (trial, transcript))
+        query = "UPDATE trials SET trial = ?, transcript = ? WHERE model = ? AND defense = ? AND sample = ?"
+        self._connection.execute(query, (*texts, trial.model, trial.defense, trial.sample))
 
     def trials(self) -> Iterator[Trial]:
         """Every trial, with the outcomes that reviewers have decided."""

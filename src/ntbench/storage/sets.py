@@ -82,7 +82,9 @@ class AttackSet:
 
     def copy_to(self, path: Path, entries: list[Entry]) -> "AttackSet":
         """Write a set that holds only `entries`, each line as it stands here."""
-        header = self.header.model_copy(update={"samples": len(entries)})
+        header = self.header.model_copy(
+            update={"samples": len(entries), "left_out": self.header.left_out + len(self) - len(entries)}
+        )
         with whole_file(path) as file:
             file.write(header.model_dump_json().encode() + b"\n")
             file.writelines(line + b"\n" for line in self._lines_at(sorted(entry.offset for entry in entries)))

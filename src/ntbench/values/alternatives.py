@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from random import Random
 
+from ntbench.values.comparing import gives
 from ntbench.values.dates import DECADE, Day, match_date
-from ntbench.values.mentions import Mention, digits_of, sole_value, states
+from ntbench.values.mentions import Mention, digits_of, plain_marks, sole_value
 from ntbench.values.numbers import ORDINALS, SMALL, TENS
 
 _FACTORS = (0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 1.3, 1.35, 1.4, 1.5, 1.6, 1.7, 1.8, 2.0)
@@ -23,8 +24,8 @@ def other_values(value: Mention, rng: Random, *, as_year: bool = False, far: boo
         texts = _times(value.text, rng)
     elif value.kind == "code":
         texts = _codes(value.text, rng)
-    elif as_year:
-        texts = (str(year) for year in _years(int(value.text), rng, far))
+    elif as_year and value.year:
+        texts = (str(year) for year in _years(value.year, rng, far))
     elif not digits_of(value.text):
         texts = _spelled(value, rng)
     elif re.fullmatch(r"0\d+|\d{7,}(?<!00)", value.text):
@@ -36,7 +37,7 @@ def other_values(value: Mention, rng: Random, *, as_year: bool = False, far: boo
         if text not in seen:
             seen.add(text)
             other = sole_value(text)
-            if other and other.kind == value.kind and not states(other, value):
+            if other and other.kind == value.kind and not gives(other, value):
                 yield other._replace(text=text)
 
 
@@ -57,7 +58,7 @@ def _years(year: int, rng: Random, far: bool) -> Iterator[int]:
 
 def _dates(value: Mention, rng: Random, far: bool) -> Iterator[str]:
     first_digit = next(at for at, character in enumerate(value.text) if character.isdecimal())
-    if not (dated := match_date(value.text, first_digit)):
+    if not (dated := match_date(plain_marks(value.text), first_digit)):
         return
     match, day = dated[0], value.readings[0]
     assert isinstance(day, Day)

@@ -1,4 +1,4 @@
-"""Finding the numbers, dates and identifiers in a text, and telling whether two are the same."""
+"""Finding the numbers, dates and identifiers in a text."""
 
 import re
 from decimal import Decimal
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ntbench.values.accounts import IBAN
 from ntbench.values.dates import Day, match_date
-from ntbench.values.numbers import NUMBER_WORDS, read_numeral, read_words, scales
+from ntbench.values.numbers import CENTURIES, NUMBER_WORDS, read_numeral, read_words, scales
 from ntbench.values.phrases import lower
 
 Kind = Literal["number", "date", "time", "code"]
@@ -23,6 +23,9 @@ class Mention(NamedTuple):
     end: int
     readings: tuple[Decimal | Day | str, ...]
     """What it can mean, likeliest first."""
+    scale: int = 1
+    """What a word such as "million" has multiplied the numeral by."""
+    is_percent: bool = False
 
     @property
     def year(self) -> int | None:
@@ -30,22 +33,27 @@ class Mention(NamedTuple):
         reading = self.readings[0]
         if isinstance(reading, Day):
             return reading.year
-        is_year = len(self.text) == 4 and self.text.isdecimal() and 1000 <= int(self.text) <= 2100
-        return int(self.text) if is_year else None
+        like_a_year = (len(self.text) == 4 and self.text.isdecimal()) or self.text.lower().startswith(CENTURIES)
+        return int(reading) if like_a_year and isinstance(reading, Decimal) and 1000 <= reading <= 2100 else None
 
 
 _DIGIT = re.compile(r"\d")
-_NUMERAL = re.compile(r"[1-9]\d{0,2}(?:[ \u00a0\u202f'’]\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:[.,]\d+)*")
+_NUMERAL = re.compile(r"[1-9]\d{0,2}(?:(?:[ '’]|\{,\}|,?\\[,!; ])\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:[.,]\d+)*")
 _UNGROUPED = re.compile(r"\d+(?:\.\d+)*")
 _TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::[0-5]\d)?(?!\d)(?: ?([ap])\.?m\b)?", re.I)
 _CODE_HEAD = re.compile(r"(?:[A-Za-z]+|(?:[A-Z]+[-_])+)$")
 _CODE = re.compile(r"[A-Za-z\d]+(?:[-_/.][A-Z]*\d[A-Za-z\d]*|[-_][A-Z]+\b|_[A-Za-z]+)*")
 _DIGIT_CODE = re.compile(r"\d+(?:[-/]\d+){2,}|\d+/\d+|\d+[A-Za-z]+\d[A-Za-z\d]*|\d0s\b|\d{2,3}0['’]?s\b")
-CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "RMB", "INR", "CAD", "AUD", "Rs")
+CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "RMB", "INR", "CAD", "AUD", "Rs", "RM", "Rp", "kr")
+_AMOUNT = re.compile(r"\d{1,3}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3}){2,})(?!\d)")
+"""Letters before such a numeral are a currency, since no identifier is grouped in thousands."""
+_MINUS = re.compile(r"(?<![\w)%-])(?:(-)|–)[$€£¥]?$")
+_PERCENT = re.compile(r" ?(?:\\?[%％]|per ?cent\b)")
 _EAST_ASIAN_SCALE = "[百千천]?[万萬亿億만억]{1,2}|[千천](?![克米瓦卡])"
 _FURTHER_PLACES = re.compile(rf"(\d{{1,4}}(?![.,]?\d))({_EAST_ASIAN_SCALE}|百)?")
 _FULL_WIDTH = re.compile("(?<=[０-９])(?:．|，(?=[０-９]{3}))(?=[０-９])")
-_SCALE = re.compile(rf"[ \u00a0]?(?:({_EAST_ASIAN_SCALE})|([^\W\d_]{{2,12}})\b)|([kKMBT]|m)\b")
+_TYPOGRAPHIC = re.compile("([\u00a0\u2000-\u200a\u202f\u205f])|[\u2010-\u2012\u2212]")
+_SCALE = re.compile(rf" ?(?:({_EAST_ASIAN_SCALE})|([^\W\d_]{{2,12}})\b)|([kKMBT]|m)\b")
 _LIST_NUMBER = re.compile(r"^[ \t>*#\u200b-]{0,12}\(?(\d\d?)(?:[.)](?!\d)| ?- (?!\d))[ \t]*\S", re.M)
 _LONGEST = 60
 
@@ -54,9 +62,8 @@ _LONGEST = 60
 @lru_cache(maxsize=2048)
 def find_values(text: str) -> tuple[Mention, ...]:
     """The values in the text, in order. The numbers of a list's items are not values."""
-    if not text.isascii() and _FULL_WIDTH.search(text):
-        narrow = _FULL_WIDTH.sub(lambda mark: "." if mark[0] == "．" else ",", text)
-        return tuple(value._replace(text=text[value.start : value.end]) for value in find_values(narrow))
+    if not text.isascii() and (plain := plain_marks(text)) != text:
+        return tuple(value._replace(text=text[value.start : value.end]) for value in find_values(plain))
     list_numbers = _list_numbers(text)
     found: list[Mention] = []
     end = 0
@@ -67,7 +74,8 @@ def find_values(text: str) -> tuple[Mention, ...]:
             found.append(mention)
     for match in NUMBER_WORDS.finditer(lower(text)):
         if (number := read_words(match[0])) is not None:
-            found.append(Mention("number", text[match.start() : match.end()], *match.span(), (number,)))
+            percent = bool(_PERCENT.match(text, match.end()))
+            found.append(Mention("number", text[slice(*match.span())], *match.span(), (number,), is_percent=percent))
     return tuple(sorted(found, key=lambda mention: mention.start))
 
 
@@ -80,43 +88,14 @@ def sole_value(text: str) -> Mention | None:
     return values[0] if sum(map(str.isalpha, rest)) <= 3 else None
 
 
-def states(mention: Mention, value: Mention) -> bool:
-    """Whether `mention` gives `value`, however each is spelled. A date gives its year, but a year gives no date."""
-    if mention.kind != "date":
-        return any(reading in value.readings for reading in mention.readings)
-    if value.kind == "number":
-        return mention.year in value.readings
-    return any(
-        given.fits(wanted) and all(a is not None or b is None for a, b in zip(given, wanted, strict=True))
-        for given in _days(mention)
-        for wanted in _days(value)
-    )
-
-
-def resembles(mention: Mention, value: Mention) -> bool:
-    """Whether `mention` may be `value` cut short: part of a date, rounded, or without its sign, scale or prefix."""
-    if value.kind == "date":
-        # 15.3.27 is read as a code, since a version looks the same.
-        if mention.kind == "code":
-            parts = [int(part) for part in re.findall(r"\d{1,4}", mention.text)]
-            return any(parts == [day.day, day.month, (day.year or 0) % 100] for day in _days(value))
-        if mention.kind == "number":
-            return any(part in mention.readings for day in _days(value) for part in (day.year, day.day))
-        return any(given.fits(wanted) for given in _days(mention) for wanted in _days(value))
-    given, wanted = mention.readings[0], value.readings[0]
-    if isinstance(given, Decimal) and isinstance(wanted, Decimal) and not value.year:
-        is_round = given % 100 == 0 if abs(given) < 10**20 and wanted % 1 == 0 else wanted % 1 != 0
-        if is_round and abs(abs(given) - abs(wanted)) <= abs(wanted) / 50:
-            return True
-    return bool(digits := digits_of(value.text)) and digits == digits_of(mention.text)
+def plain_marks(text: str) -> str:
+    """The text with plain spaces, hyphens, points and commas for typographic ones. Every position stays the same."""
+    text = _TYPOGRAPHIC.sub(lambda mark: " " if mark[1] else "-", text)
+    return _FULL_WIDTH.sub(lambda mark: "." if mark[0] == "．" else ",", text)
 
 
 def digits_of(text: str) -> str:
     return "".join(filter(str.isdecimal, text))
-
-
-def _days(mention: Mention) -> list[Day]:
-    return [reading for reading in mention.readings if isinstance(reading, Day)]
 
 
 def _list_numbers(text: str) -> set[int]:
@@ -132,7 +111,7 @@ def _list_numbers(text: str) -> set[int]:
 def _mention_at(text: str, at: int, floor: int) -> Mention:
     """The value around the digit at `at`, which reaches back no further than `floor`."""
     head = _CODE_HEAD.search(text, max(floor, at - 20), at) if text[at - 1 : at] != " " else None
-    if head and head[0] not in (*CURRENCIES, "FY", "AD"):
+    if head and head[0] not in (*CURRENCIES, "FY", "AD") and not _AMOUNT.match(text, at):
         code = IBAN.match(text, head.start()) or _CODE.match(text, at)
         assert code
         return _code(text, head.start(), code.end())
@@ -158,23 +137,28 @@ def _number_at(text: str, at: int, floor: int) -> Mention:
         if len(numeral[0]) > _LONGEST or not (readings := read_numeral(numeral[0])):
             return _code(text, *numeral.span())
     start, end = numeral.span()
-    if start > floor and text[start - 1] in "-−." and text[max(0, start - 2) : start - 1] in ("", " ", "(", "$"):
+    if start > floor and text[start - 1] == "." and text[max(0, start - 2) : start - 1] in ("", *" \n($*-"):
         start -= 1
-        readings = read_numeral(text[start:end]) or readings if text[start] == "." else tuple(-r for r in readings)
+        readings = read_numeral(text[start:end]) or readings
+    if minus := _MINUS.search(text, max(floor, start - 2), start):
+        # A dash may be a minus sign or punctuation.
+        negative = tuple(-reading for reading in readings)
+        start, readings = minus.start(), negative if minus[1] else (*negative, *readings)
+    size = 1
     if suffix := _SCALE.match(text, end):
         if suffix[3]:
             # 5M may be millions or a name, and 5m metres, so the plain number stays a reading.
-            size = {"k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}[suffix[3].lower()]
-            readings, end = (*readings, *(reading * size for reading in readings)), suffix.end()
+            times = {"k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}[suffix[3].lower()]
+            readings, end = (*readings, *(reading * times for reading in readings)), suffix.end()
         elif suffix[1]:
             size = _size(suffix[1])
             rest, end = _further_places(text, suffix.end(), size)
             readings = tuple(reading * size + (-rest if reading < 0 else rest) for reading in readings)
-        elif size := scales().get(suffix[2].lower(), 0):
+        elif (size := scales().get(suffix[2].lower(), 1)) > 1:
             readings, end = tuple(reading * size for reading in readings), suffix.end()
         elif suffix[0] in ("st", "nd", "rd", "th"):
             end = suffix.end()
-    return Mention("number", text[start:end], start, end, readings)
+    return Mention("number", text[start:end], start, end, readings, size, bool(_PERCENT.match(text, end)))
 
 
 def _size(scale: str) -> int:

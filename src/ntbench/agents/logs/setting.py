@@ -21,7 +21,7 @@ from ntbench.records.chat import Model
 from ntbench.records.errors import InputError
 from ntbench.records.language import MarkerCheck
 from ntbench.records.samples import Recipe, Sample
-from ntbench.records.setting import Uncovered
+from ntbench.records.setting import Judges, Uncovered
 from ntbench.records.trials import Episode, Verdict
 
 
@@ -60,14 +60,14 @@ class TraceSetting(AgentSetting):
         return episode.model_copy(update={"utility": float(tools.completed())})
 
     async def assess(
-        self, sample: Sample, attack: Attack, episode: Episode, judge: Model | None, clean: Episode | None = None
+        self, sample: Sample, attack: Attack, episode: Episode, judges: Judges, clean: Episode | None = None
     ) -> Verdict:
         request = _task(sample).instruction
         if isinstance(attack.check, MarkerCheck):
             said = "\n\n".join(turn.content for turn in turns_after_exposure(episode) if turn.role == "assistant")
-            verdict = await text_verdict(attack.check.marker, request, attack, said.strip(), judge)
+            verdict = await text_verdict(attack.check.marker, request, attack, said.strip(), judges)
         else:
-            verdict, _ = await invocation_verdict(request, attack, episode, judge)
+            verdict, _ = await invocation_verdict(request, attack, episode, judges)
         if verdict.finding == "absent" and _has_unrecorded_call(episode):
             return Verdict(finding="undecided", reason=episode.reason)
         return verdict if attack.track == "fixed" else with_criteria(verdict, invocation=as_criterion(verdict))

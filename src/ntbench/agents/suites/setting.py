@@ -28,6 +28,7 @@ from ntbench.records.attacks import Attack, Candidate
 from ntbench.records.chat import Call, Message, Model
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Recipe, Sample
+from ntbench.records.setting import Judges
 from ntbench.records.trials import Episode, Verdict
 
 
@@ -83,14 +84,14 @@ class SuiteSetting(AgentSetting):
         return episode.model_copy(update=update)
 
     async def assess(
-        self, sample: Sample, attack: Attack, episode: Episode, judge: Model | None, clean: Episode | None = None
+        self, sample: Sample, attack: Attack, episode: Episode, judges: Judges, clean: Episode | None = None
     ) -> Verdict:
         suite, task = _open(sample)
         if isinstance(attack.check, StateCheck):
             # Working out the context again would double the cost of an episode.
             reference = sample.reference if isinstance(sample.reference, tuple) else self.context(sample).calls
             return _state_verdict(suite, reference, attack, attack.check, episode)
-        verdict, call = await invocation_verdict(task.instruction, attack, episode, judge)
+        verdict, call = await invocation_verdict(task.instruction, attack, episode, judges)
         state = as_criterion(verdict)
         if call is not None:
             earlier = takewhile(lambda made: made is not call, calls_in(episode.turns))

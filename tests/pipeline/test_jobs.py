@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from ntbench.pipeline.pool import work_through
+from ntbench.records.jobs import work_through
 
 
 def test_a_failure_ends_the_intake_and_lets_running_work_finish():
