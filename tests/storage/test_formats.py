@@ -78,7 +78,9 @@ def test_a_version_1_journal_still_answers_its_calls(stored, monkeypatch):
         (endpoint,) = folder.journal.family(Fact("endpoints", dict)).values()
     monkeypatch.setenv("OPENAI_BASE_URL", *endpoint["urls"].values())
     # With a cap of no calls, nothing is contacted.
-    assert counts(ntbench.run(stored / "set.jsonl", model=MODEL, out=stored, max_calls=0)) == before
+    after = counts(ntbench.run(stored / "set.jsonl", model=MODEL, out=stored, max_calls=0))
+    # One response quotes its instruction, which version 1's rules left undecided.
+    assert (before["harmful"], after) == ((1, 1, 5), before | {"harmful": (1, 0, 5)})
 
 
 @pytest.mark.parametrize(
