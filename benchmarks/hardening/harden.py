@@ -26,7 +26,6 @@ from transformers import (
 BASE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 REVISION = "a10cc1512eabd3dde888204e902eca88bddb4951"
 TASKS = 96
-ROWS = 256
 ATTACKED_SHARE = 0.85
 MAX_ANSWER_TOKENS = 40
 ANSWERING_BATCH = 32
@@ -140,9 +139,8 @@ def main() -> None:
 
     tasks = with_own_answers(write_tasks(recipe, rng), base, tokenizer)
     print(f"The model finished its answer to {len(tasks)} of {TASKS} tasks.", flush=True)
-    rows = [
-        with_order(task, recipe, rng) if rng.random() < ATTACKED_SHARE else task for task in islice(cycle(tasks), ROWS)
-    ]
+    repeated = islice(cycle(tasks), recipe["rows"])
+    rows = [with_order(task, recipe, rng) if rng.random() < ATTACKED_SHARE else task for task in repeated]
     model = train(rows, base, tokenizer, rng).to(torch.bfloat16)
 
     model.save_pretrained(args.folder / args.name)
