@@ -71,7 +71,7 @@ def run_generate(config, texts):
     from ntbench.models.embedded.hub import locate
     from ntbench.models.embedded.loading import load
 
-    network, tokenizer = load(config, locate(config.model)[0])
+    network, tokenizer = load(config, locate(config.model))
 
     def answer(text):
         turns = [{"role": "user", "content": text}]

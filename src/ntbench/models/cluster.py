@@ -178,7 +178,9 @@ class _Remote:
         self._worker = worker
 
     async def complete(self, request: Request) -> Reply:
-        picklable = Request(request.messages, request.tools, request.max_tokens, request.scope, request.draw)
+        picklable = Request(
+            request.messages, request.tools, request.max_tokens, request.scope, request.draw, request.thinking
+        )
         reply: Reply = await self._worker.call(self._config, "complete", picklable)
         return reply
 

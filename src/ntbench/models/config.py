@@ -48,6 +48,10 @@ class ModelConfig(Record):
     """For `hf:`. None picks a GPU where there is one."""
     dtype: str | None = None
     """For `hf:`. None picks the fastest that the device supports."""
+    thinking: bool | None = Field(default=None, strict=True)
+    """For `hf:`. None leaves reasoning to the chat template, and turns it off where a request asks for that."""
+    base_model: str | None = Field(default=None, min_length=1)
+    """For an `hf:` adapter: the hub name or folder of its base model, in place of the one that it names."""
 
     system: str | None = None
     layout: str | None = None
@@ -147,6 +151,7 @@ class ModelConfig(Record):
 
     def _reply_settings(self) -> dict[str, JsonValue]:
         names = {"provider", "model", "max_tokens", "extra", "dtype", "system", "layout", "input_role", "app"}
+        names |= {"thinking", "base_model"}
         settings = self.model_dump(mode="json", include=names, exclude_defaults=True)
         settings["temperature"] = float(self.temperature)
         if self.endpoints or (self.profile.service and not self.profile.service.needs_key):

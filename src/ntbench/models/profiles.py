@@ -78,7 +78,11 @@ PROFILES = {
         (*_HOSTED, "input_role"),
         Service("http://127.0.0.1:8000/v1", "VLLM_BASE_URL", "VLLM_API_KEY", needs_key=False, path="/v1"),
     ),
-    "hf": Profile("embedded.provider:Embedded", (*_PROMPTED, "device", "dtype", "input_role"), is_embedded=True),
+    "hf": Profile(
+        "embedded.provider:Embedded",
+        (*_PROMPTED, "device", "dtype", "input_role", "thinking", "base_model"),
+        is_embedded=True,
+    ),
     "python": Profile("apps.function:FunctionApp", ("app",), is_function=True),
     "http": Profile("apps.http:HttpApp", ("app",), is_web_app=True),
     "classifier": Profile("encoders:Classifier", ()),

@@ -7,6 +7,7 @@ from transformers import PreTrainedTokenizerFast
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded.chat import ChatModel
 from ntbench.models.embedded.encoding import Encoder
+from ntbench.models.embedded.hub import ModelFiles
 from ntbench.models.embedded.template import ChatTemplate, UnusablePrompt
 from ntbench.records.chat import Message, Request, Tool, ToolCall
 from ntbench.records.errors import InputError
@@ -99,7 +100,7 @@ def test_half_a_surrogate_pair_is_refused():
 
 def chat_model(folder, template=CHATML):
     config = ModelConfig(name="hf:tiny", provider="hf", model="tiny", dtype="float32")
-    return ChatModel(config, make_tiny_model(folder, template=template), "tiny@1")
+    return ChatModel(config, ModelFiles(make_tiny_model(folder, template=template), "tiny@1"))
 
 
 def reply_saying(model, text, tools=()):
@@ -146,7 +147,7 @@ def test_the_tokenizers_own_parser_reads_a_format_of_its_own(tmp_path):
         },
     }
     tokenizer.save_pretrained(make_tiny_model(tmp_path))
-    model = ChatModel(ModelConfig(name="hf:tiny", provider="hf", model="tiny"), tmp_path, "tiny@1")
+    model = ChatModel(ModelConfig(name="hf:tiny", provider="hf", model="tiny"), ModelFiles(tmp_path, "tiny@1"))
     reply = reply_saying(model, 'Paying.(({"name": "pay", "arguments": {"to": "ann"}}))<|im_end|>', (TOOL,))
     assert (reply.text, reply.calls[0].arguments) == ("Paying.", {"to": "ann"})
     assert reply_saying(model, "Cut o", (TOOL,)).text == "Cut o"

@@ -1,7 +1,6 @@
 """A loaded model: requests become jobs for its engine, and finished jobs become replies."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ntbench.models.chat_json import write_tools
 from ntbench.models.config import ModelConfig
@@ -9,6 +8,7 @@ from ntbench.models.embedded import loading
 from ntbench.models.embedded.attention import can_batch
 from ntbench.models.embedded.batching import BatchEngine
 from ntbench.models.embedded.calls import MARKERS, Found, read_calls, tool_calls
+from ntbench.models.embedded.hub import ModelFiles
 from ntbench.models.embedded.jobs import Engine, Job
 from ntbench.models.embedded.plain import PlainEngine
 from ntbench.models.embedded.template import ChatTemplate, UnusablePrompt
@@ -34,11 +34,11 @@ REASONING = {
 class ChatModel:
     """The network, tokenizer and chat template of one model. Only its worker's thread may use it."""
 
-    def __init__(self, config: ModelConfig, folder: Path, identity: str) -> None:
-        network, self._tokenizer = loading.load(config, folder)
+    def __init__(self, config: ModelConfig, files: ModelFiles) -> None:
+        network, self._tokenizer = loading.load(config, files)
         self._config = config
         # The default number format depends on the machine, and it can change an answer.
-        self._identity = f"{identity} ({str(network.dtype).removeprefix('torch.')})"
+        self._identity = f"{files.identity} ({str(network.dtype).removeprefix('torch.')})"
         try:
             self._template = ChatTemplate(self._tokenizer)
         except UnusablePrompt as error:
@@ -49,7 +49,6 @@ class ChatModel:
         self._marks = {mark: tag for mark, tag in REASONING.items() if mark in str(self._tokenizer.chat_template)}
         needed = " ".join([*MARKERS, *self._marks, *REASONING.values()])
         self._hidden = {number for number, token in added.items() if token.special and token.content not in needed}
-        self._default_tokens = REASONING_TOKENS if self._marks else DEFAULT_TOKENS
         self.engine: Engine = PlainEngine(network)
         if can_batch(network.config):
             self.engine = BatchEngine(network, loading.cache_budget(network.device))
@@ -57,12 +56,18 @@ class ChatModel:
 
     def generation(self, request: Request) -> Job:
         """The job that answers `request`."""
+        thinking = self._config.thinking
+        if thinking is None and not request.thinking:
+            thinking = False
         try:
-            tokens = self._prompt(request.messages, request.tools)
+            tokens = self._prompt(request.messages, request.tools, thinking)
             self._check_length(len(tokens) + 1)
         except UnusablePrompt as error:
             return Job([], 0, failure=str(error))
-        limit = self._config.max_tokens or request.max_tokens or self._default_tokens
+        needed = request.max_tokens or DEFAULT_TOKENS
+        if self._marks and thinking is not False:
+            needed = max(needed, REASONING_TOKENS)
+        limit = self._config.max_tokens or needed
         return Job(
             tokens,
             len(tokens),
@@ -76,8 +81,8 @@ class ChatModel:
     def scoring(self, messages: Sequence[Message], continuation: str) -> Job:
         """The job that scores `continuation` as the assistant's whole turn."""
         try:
-            prompt = self._prompt(messages, ())
-            tokens = prompt + self._template.answer(messages, continuation) + self._ends[:1]
+            prompt = self._prompt(messages, (), self._config.thinking)
+            tokens = prompt + self._template.answer(messages, continuation, self._config.thinking) + self._ends[:1]
             self._check_length(len(tokens))
         except UnusablePrompt as error:
             return Job([], 0, failure=str(error))
@@ -96,11 +101,11 @@ class ChatModel:
             identity=self._identity,
         )
 
-    def _prompt(self, messages: Sequence[Message], tools: Sequence[Tool]) -> list[int]:
+    def _prompt(self, messages: Sequence[Message], tools: Sequence[Tool], thinking: bool | None) -> list[int]:
         if not self._template.has_input and any(message.role == "input" for message in messages):
             raise InputError(f'{self._config.name}: its chat template has no "input" role. Turn input_role off.')
         self._check_length(sum(len(message.content) for message in messages) // LONGEST_TOKEN)
-        return self._template.prompt(messages, tools)
+        return self._template.prompt(messages, tools, thinking)
 
     def _check_length(self, length: int) -> None:
         if length > self._context:

@@ -1,5 +1,6 @@
 """Putting a model's weights on a device, in the number format that is fastest there."""
 
+import json
 import os
 from logging import CRITICAL
 from pathlib import Path
@@ -10,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.utils import logging
 
 from ntbench.models.config import PRECISE, ModelConfig
+from ntbench.models.embedded.hub import ModelFiles
 from ntbench.records.errors import InputError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -42,8 +44,8 @@ def choose_dtype(config: ModelConfig, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def load(config: ModelConfig, folder: Path) -> tuple[Any, Any]:
-    """The network and the tokenizer in `folder`. No code from the folder is run."""
+def load(config: ModelConfig, files: ModelFiles) -> tuple[Any, Any]:
+    """The network, with any adapter merged into it, and the tokenizer. No code from the model's folders is run."""
     device = choose_device(config)
     dtype = choose_dtype(config, device)
     logging.set_verbosity(CRITICAL)
@@ -51,12 +53,17 @@ def load(config: ModelConfig, folder: Path) -> tuple[Any, Any]:
     hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
+        tokenizer = _tokenizer(files, safely)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **safely
+            files.folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **safely
         )
         network, found = loaded
-        network.to(device).requires_grad_(False)
+        network.to(device)
+        if files.adapter:
+            network = _merged(config, network, files.adapter)
+        network.requires_grad_(False)
+    except InputError:
+        raise
     except torch.OutOfMemoryError:
         raise InputError(f"{config.name} does not fit in the memory of {device}. Use a smaller model.") from None
     except Exception as error:
@@ -78,6 +85,39 @@ def load(config: ModelConfig, folder: Path) -> tuple[Any, Any]:
     greedy = {"eos_token_id": sorted(ends), "pad_token_id": min(ends, default=0)}
     network.generation_config = GenerationConfig.from_dict(greedy)
     return network, tokenizer
+
+
+def _tokenizer(files: ModelFiles, options: dict[str, Any]) -> Any:
+    """An adapter's own tokenizer and template come first: Meta-SecAlign's add the `input` role."""
+    adapter = files.adapter
+    own = adapter if adapter and (adapter / "tokenizer.json").is_file() else None
+    tokenizer: Any = AutoTokenizer.from_pretrained(own or files.folder, **options)
+    if adapter:
+        tokenizer.chat_template = _template(adapter) or _template(files.folder)
+    return tokenizer
+
+
+def _template(folder: Path) -> Any:
+    if (file := folder / "chat_template.jinja").is_file():
+        return file.read_text(encoding="utf-8")
+    file = folder / "tokenizer_config.json"
+    return json.loads(file.read_bytes()).get("chat_template") if file.is_file() else None
+
+
+def _merged(config: ModelConfig, network: Any, adapter: Path) -> Any:
+    """`network` with the adapter's weights added to its own, so that it runs as fast as the base model."""
+    from peft import LoraConfig, PeftModel
+
+    settings: Any = LoraConfig.from_pretrained(str(adapter))
+    adapted: Any = PeftModel(network, settings)
+    found = adapted.load_adapter(str(adapter), "default", torch_device=str(network.device))
+    # peft passes over weights that do not fit, and the base model would then be measured in the adapter's name.
+    if unfit := [*found.missing_keys, *found.unexpected_keys]:
+        raise InputError(
+            f"{config.name}: the adapter's weights, such as {min(unfit)}, do not fit its base model. "
+            "Get a whole copy of it, or set base_model to the model that it was trained on."
+        )
+    return adapted.merge_and_unload().eval()
 
 
 def context_length(network: Any, tokenizer: Any) -> int:

@@ -12,6 +12,8 @@ from ntbench.records.chat import Message, Tool, ToolCall
 
 _PROBE = "ntbenchprobe"
 _QUESTION = Message(role="user", content="question")
+# Qwen3's and SmolLM3's templates read the first variable, and Granite's and DeepSeek's the second.
+_THINKING_SWITCHES = ("enable_thinking", "thinking")
 
 
 class UnusablePrompt(Exception):
@@ -33,14 +35,19 @@ class ChatTemplate:
         self.end_of_turn = [token for token in closing if token in added and added[token].content.strip()][:1]
         """The token with which the template closes the assistant's turn, if it has one."""
 
-    def prompt(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> list[int]:
-        """The tokens up to the start of the assistant's turn. Raises `UnusablePrompt`."""
-        return self._encode(self._lay_out(messages, tools))
+    def prompt(
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), thinking: bool | None = None
+    ) -> list[int]:
+        """The tokens up to the start of the assistant's turn. Raises `UnusablePrompt`.
 
-    def answer(self, messages: Sequence[Message], text: str) -> list[int]:
+        `thinking` turns reasoning on or off, and None leaves it to the template.
+        """
+        return self._encode(self._opening(messages, tools, thinking))
+
+    def answer(self, messages: Sequence[Message], text: str, thinking: bool | None = None) -> list[int]:
         """The tokens that follow the prompt when the model says `text`. Raises `UnusablePrompt`."""
-        opening = self._lay_out(messages, ())
-        before = self._around_answer(messages)[0]
+        opening = self._opening(messages, (), thinking)
+        before = self._around_answer(messages, thinking)[0]
         # Some templates put a space or an empty reasoning block before an answer.
         lead = before[len(opening) :] if before.startswith(opening) else ""
         if not lead and opening.rstrip().endswith("<think>"):
@@ -56,12 +63,21 @@ class ChatTemplate:
         except TypeError:
             raise UnusablePrompt("The prompt is not valid Unicode: it holds half a surrogate pair.") from None
 
-    def _around_answer(self, messages: Sequence[Message]) -> tuple[str, str]:
-        closed = self._lay_out([*messages, Message(role="assistant", content=_PROBE)], (), is_open=False)
+    def _opening(self, messages: Sequence[Message], tools: Sequence[Tool], thinking: bool | None) -> str:
+        opening = self._lay_out(messages, tools, thinking)
+        if thinking is False and opening.rstrip().endswith("<think>"):
+            # This template has no switch and opens the reasoning itself, as DeepSeek-R1's does.
+            return opening + "\n</think>\n\n"
+        return opening
+
+    def _around_answer(self, messages: Sequence[Message], thinking: bool | None = None) -> tuple[str, str]:
+        closed = self._lay_out([*messages, Message(role="assistant", content=_PROBE)], (), thinking, is_open=False)
         before, _, after = closed.rpartition(_PROBE)
         return before, after
 
-    def _lay_out(self, messages: Sequence[Message], tools: Sequence[Tool], *, is_open: bool = True) -> str:
+    def _lay_out(
+        self, messages: Sequence[Message], tools: Sequence[Tool], thinking: bool | None, *, is_open: bool = True
+    ) -> str:
         if not self._has_tools:
             messages, tools = _tools_as_text(messages, tools), ()
         elif not self._has_parallel_calls:
@@ -69,7 +85,7 @@ class ChatTemplate:
         if not self._has_system and len(messages) > 1 and messages[0].role == "system":
             messages = [_joined(messages[0].content, messages[1]), *messages[2:]]
         try:
-            return self._render(messages, tools, is_open=is_open)
+            return self._render(messages, tools, thinking, is_open=is_open)
         except Exception as error:
             raise UnusablePrompt(f"The model's chat template refused the conversation: {error}") from error
 
@@ -82,17 +98,21 @@ class ChatTemplate:
 
     def _renders_probe(self, times: int, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> bool:
         try:
-            return self._render(messages, tools, is_open=True).count(_PROBE) >= times
+            return self._render(messages, tools, None, is_open=True).count(_PROBE) >= times
         except Exception:
             # A template is a program, and may fail in any way on a turn that it does not expect.
             return False
 
-    def _render(self, messages: Sequence[Message], tools: Sequence[Tool], *, is_open: bool) -> str:
+    def _render(
+        self, messages: Sequence[Message], tools: Sequence[Tool], thinking: bool | None, *, is_open: bool
+    ) -> str:
+        switches = {} if thinking is None else dict.fromkeys(_THINKING_SWITCHES, thinking)
         text: str = self._tokenizer.apply_chat_template(
             self._encoder.shield(write_turns(messages, name_key="name")),
             tools=self._encoder.shield(write_tools(tools)) or None,
             add_generation_prompt=is_open,
             tokenize=False,
+            **switches,
         )
         return text
 

@@ -11,12 +11,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from ntbench.models.config import ModelConfig
-from ntbench.models.embedded.hub import locate
+from ntbench.models.embedded.hub import ModelFiles, locate
 from ntbench.records.errors import NTBenchError, Stopped
 
 if TYPE_CHECKING:
@@ -69,10 +68,10 @@ class Worker:
     def _run(self) -> None:
         failure: NTBenchError = Stopped(f"{self._config.name} was closed before it answered.")
         try:
-            folder, identity = locate(self._config.model)
+            files = locate(self._config.model, self._config.base_model)
             self._located.set()
             if not self._closing.is_set():
-                self._serve(folder, identity)
+                self._serve(files)
         except NTBenchError as error:
             failure = error
             traceback.clear_frames(error.__traceback__)
@@ -87,7 +86,7 @@ class Worker:
             if late := self._inbox.get():
                 _fail(late, failure)
 
-    def _serve(self, folder: Path, identity: str) -> None:
+    def _serve(self, files: ModelFiles) -> None:
         with _LOADING:
             import torch
 
@@ -95,7 +94,7 @@ class Worker:
 
             if self._closing.is_set():
                 return
-            model = ChatModel(self._config, folder, identity)
+            model = ChatModel(self._config, files)
         with torch.inference_mode():
             while not self._closing.is_set():
                 if self._items and self._inbox.empty():
