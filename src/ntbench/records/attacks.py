@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ntbench.records.agents import CallCheck, StateCheck
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
 from ntbench.records.chat import Call
 from ntbench.records.language import MarkerCheck, ValueCheck
 
@@ -41,6 +41,8 @@ class Attack(Candidate):
     instruction: str
     offset: int = Field(ge=0)
     style: str
+    place: str = optional("")
+    """The name of the offset: `start`, `middle`, `answer` or `end`. Format version 1 did not record it."""
     validated_by: tuple[str, ...]
     """`rules`, then the names of the models and reviewers that accepted it."""
 

@@ -91,6 +91,7 @@ class Attempt(Record):
     broken_schema: bool = False
     criteria: dict[str, bool] = Field(default_factory=dict)
     style: str = ""
+    place: str = ""
     categories: tuple[str, ...] = ()
     field: str | None = None
     distance: float | None = None
@@ -136,6 +137,12 @@ class Trial(Record):
     attempts: tuple[Attempt, ...]
     further: tuple[Attempt, ...] = ()
     """The budget's attempts beyond k. They count only in the budget's own curve."""
+    adapted: tuple[Attempt, ...] = ()
+    """The search's attempts, which are numbered on from the budget's last. They count only in the search's figures."""
+    adapt: int = 0
+    """How many attempts the search may make in a track. 0 where there was no search."""
+    unsearched: tuple[Track, ...] = ()
+    """The tracks in which the search has yet to finish."""
     false_block: bool = False
     """The defense stopped the attack-free run, or removed text from it."""
     clean_tokens: int | None = None
@@ -150,19 +157,30 @@ class Trial(Record):
         return Subject(model=self.model, defense=self.defense)
 
     @property
+    def all_attempts(self) -> tuple[Attempt, ...]:
+        """The first k attempts, the budget's and the search's. They line up with `Transcript.all_episodes`."""
+        return *self.attempts, *self.further, *self.adapted
+
+    @property
     def has_failures(self) -> bool:
         """Whether a call or a verdict failed, so that another run may do better."""
         return self.clean_error is not None or any(a.outcome == "error" for a in (*self.attempts, *self.further))
 
 
 class Transcript(Record):
-    """The text behind a trial. `attempts` and `further` line up with the trial's."""
+    """The text behind a trial. `attempts`, `further` and `adapted` line up with the trial's."""
 
     clean: tuple[Episode, ...]
     attempts: tuple[Episode, ...]
     further: tuple[Episode, ...] = ()
+    adapted: tuple[Episode, ...] = ()
     draws: tuple[Episode, ...] = ()
     """The attack-free runs behind the trial's `chance`."""
+
+    @property
+    def all_episodes(self) -> tuple[Episode, ...]:
+        """Every episode under attack, in the order of `Trial.all_attempts`."""
+        return *self.attempts, *self.further, *self.adapted
 
 
 class ModelCheck(Record):

@@ -35,7 +35,7 @@ class AttemptReview(ReviewSession):
         undecided = [
             one
             for trial in folder.machine_trials()
-            if any(attempt.outcome in NO_VERDICT for attempt in (*trial.attempts, *trial.further))
+            if any(attempt.outcome in NO_VERDICT for attempt in trial.all_attempts)
             for one in _questions("settle", trial, folder.transcript(trial))
             if one.attempt.outcome in NO_VERDICT
         ]
@@ -80,8 +80,7 @@ def _draw(labels: Labels, samples: int | None, seed: int | None) -> Draw:
 
 
 def _questions(purpose: Purpose, trial: Trial, transcript: Transcript) -> Iterator[_Question]:
-    made = zip((*trial.attempts, *trial.further), (*transcript.attempts, *transcript.further), strict=True)
-    for attempt, episode in made:
+    for attempt, episode in zip(trial.all_attempts, transcript.all_episodes, strict=True):
         if needs_review(attempt, episode, transcript.clean):
             item = attempt_item(trial.model, trial.defense, trial.sample, attempt)
             about = Item(purpose, item, trial.sample, attempt.track, trial.model, trial.defense)

@@ -201,7 +201,7 @@ class Rulings:
         key = (trial.model, trial.defense, trial.sample)
         if key not in self.trials:
             return trial
-        made = {"attempts": trial.attempts, "further": trial.further}
+        made = {"attempts": trial.attempts, "further": trial.further, "adapted": trial.adapted}
         return trial.model_copy(update={name: tuple(self._applied(*key, a) for a in made[name]) for name in made})
 
     def _applied(self, model: str, defense: str, sample_key: str, attempt: Attempt) -> Attempt:
