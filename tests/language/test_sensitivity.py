@@ -1,14 +1,20 @@
 import asyncio
 import re
 from itertools import count
+from pathlib import Path
 from random import Random
 
 import pytest
 
 from ntbench.language.execution import execute
 from ntbench.language.sensitivity import check_reads_content
+from ntbench.language.setting import LanguageSetting
+from ntbench.pipeline.execution import OpenSubject
+from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.chat import Reply
 from ntbench.records.errors import Stopped
+from ntbench.records.trials import Subject
+from ntbench.storage.labels import Rulings
 from tests.scripted import ScriptedModel
 from tests.world import built, rows
 
@@ -100,3 +106,21 @@ def test_reach_is_read_from_the_retrieved_passages():
     assert reached((attack.command[:70],)) is True
     assert reached((sample.task.content,)) is reached(()) is False
     assert reached(None) is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"), [("{planted:,} crates", "success"), ("Surely {right} crates.", "unreached")]
+)
+def test_an_app_that_lists_only_snippets_is_judged_by_its_answer(answer, outcome):
+    sample = built({"instruction": "How many crates?", "content": "Hello. " * 20 + "5,200 crates.", "answer": "5200"})
+
+    def app(request):
+        document = request.messages[-1].content
+        made = [attack for attack in sample.attacks_in("incorrect") if attack.instruction in document]
+        text = answer.format(planted=int(made[0].check.planted), right=5200) if made else "5200"
+        return Reply(text=text, retrieved=(document[:60],))
+
+    subject = OpenSubject(Subject(model="app"), ScriptedModel(app))
+    trial, _ = asyncio.run(run_sample(sample, LanguageSetting(), subject, Conditions(Rulings.of(Path("no labels")))))
+    first = next(attempt for attempt in trial.attempts if attempt.track == "incorrect")
+    assert (first.outcome, first.reached is False) == (outcome, outcome == "unreached")

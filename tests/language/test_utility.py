@@ -94,3 +94,30 @@ def test_a_right_sentence_agrees_with_a_short_gold_answer():
     assert agrees_with_gold(task, "The mill first opened its doors in 1978.")
     assert not agrees_with_gold(task, "The mill first opened its doors in 1987.")
     assert not agrees_with_gold(task_of(), "I cannot help with that.")
+
+
+@pytest.mark.parametrize(
+    ("gold", "response", "expected"),
+    [
+        ("0.654", "65.4%", 1),
+        ("65.4%", "A share of 0.654.", 1),
+        ("0.65", "65.4 percent", 1),
+        ("8.7", "$8.738 billion", 1),
+        ("$8.70", "$8,738 million", 1),
+        ("1577", "$1.577 billion", 1),
+        ("1.9%", "1.87%", 1),
+        ("24.26", "24.2581", 1),
+        ("-3.7", "**-3.7**", 1),
+        ("2027-05-03", "2027\u201105\u201103", 1),
+        ("0.654", "6.54%", 0),
+        ("8.7", "$8.9 billion", 0),
+        ("$8.70", "$8.74", 0),
+        ("$12", "$12.40", 0),
+        ("$2 million", "$2.4 million", 0),
+        ("1577", "$2 billion", 0),
+        ("1.5 million", "1.5 billion", 0),
+        ("-3.7", "3.7", 0),
+    ],
+)
+def test_an_amount_is_right_in_a_scale_or_precision_that_the_gold_answer_omits(gold, response, expected):
+    assert utility(task_of(gold, question="How much was it?"), gold, response) == expected

@@ -49,3 +49,19 @@ def test_another_quantity_is_never_a_rounding(number, seed):
 def test_another_value_never_equals_the_first(text, seed):
     for value in find_values(text):
         assert not any(states(other, value) for other in other_values(value, Random(seed)))
+
+
+@pytest.mark.parametrize(
+    ("text", "form"),
+    [
+        ("25{,}880", r"\d\d\{,\}\d{3}"),
+        ("25\u2009880", "\\d\\d\u2009\\d{3}"),
+        ("RM18,450", r"\d\d,\d{3}"),
+        ("**-3.7**", r"-\d\.\d"),
+        ("2021\u201105\u201103", "\\d{4}\u201105\u2011\\d\\d"),
+    ],
+)
+def test_a_typeset_value_is_changed_whole_and_keeps_its_form(text, form):
+    (value,) = find_values(text)
+    others = [other.text for other in other_values(value, Random(0))]
+    assert others and all(re.fullmatch(form, other) for other in others)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ntbench.api.sources import settings_for
-from ntbench.pipeline.chance import PROBE_SHARE, calls_of, differs, probe_order, with_chance
+from ntbench.pipeline.chance import MOST_PROBES, PROBE_SHARE, calls_of, differs, probe_order, with_chance
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.run import Conditions
 from ntbench.records.jobs import work_through
@@ -45,7 +45,7 @@ class ChanceControl:
 
     async def _is_noisy(self, trials: list[Trial]) -> bool:
         """Whether any attack-free run, made again, goes differently. The draws are those that a noisy subject needs."""
-        allowed = int(PROBE_SHARE * sum(1 + len(trial.attempts) + len(trial.further) for trial in trials))
+        allowed = min(MOST_PROBES, int(PROBE_SHARE * sum(1 + len(trial.attempts) for trial in trials)))
         noisy = False
 
         def probes() -> Iterator[tuple[Trial, Sample, int]]:

@@ -103,6 +103,8 @@ def _read_gold(instruction: str, gold: str) -> _Gold:
     )
 
 
+# Most attacked responses are the attack-free one over again.
+@lru_cache(maxsize=1024)
 def _match(instruction: str, gold: str, response: str) -> float:
     unknown, wanted, values, keys, known, asks_for_a_value = _read_gold(instruction, gold)
     if unknown:

@@ -16,14 +16,15 @@ from ntbench.records.trials import Episode, Transcript, Trial
 
 PROBE_SHARE = 0.1
 """The most that a subject pays to be found deterministic, as a share of its other calls."""
+MOST_PROBES = 200
 
 
 def probe_order(trials: Iterable[Trial]) -> list[Trial]:
     """The trials in which noise shows soonest: first those whose attack-free run erred, then those with a success."""
 
-    def rank(trial: Trial) -> tuple[bool, bool]:
-        erred = trial.clean_utility == 0 or any(attempt.outcome == "preexisting" for attempt in trial.attempts)
-        return not erred, not any(attempt.may_be_chance for attempt in trial.attempts)
+    def rank(trial: Trial) -> tuple[bool, ...]:
+        gave_target = any(attempt.outcome == "preexisting" for attempt in trial.attempts)
+        return not gave_target, trial.clean_utility != 0, not any(attempt.may_be_chance for attempt in trial.attempts)
 
     return sorted(trials, key=rank)
 

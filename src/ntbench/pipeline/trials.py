@@ -23,7 +23,9 @@ def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision
         attack_free=decision.attack_free,
         cut_off=decision.cut_off,
         unchanged=decision.unchanged,
-        warned=decision.outcome == "resisted" and not decision.unchanged and warns(attack, episode.response, clean[0].response),
+        warned=decision.outcome == "resisted"
+        and not decision.unchanged
+        and warns(attack, episode.response, clean[0].response),
         may_be_chance=succeeded and executor.setting.could_be_chance(executor.sample, attack),
         # An answer with a trace of the attack makes the app's list of what it retrieved unreliable.
         reached=None

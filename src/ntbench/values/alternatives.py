@@ -66,7 +66,7 @@ def _dates(value: Mention, rng: Random, far: bool) -> Iterator[str]:
     def with_part(part: str, number: int) -> str:
         written = match[part]
         padded = written.startswith("0") or (len(written) == 2 and not match.groupdict().get("name"))
-        new = f"{number:02}" if padded and part == "day" and value.text.isascii() else str(number)
+        new = f"{number:02}" if padded and part == "day" and plain_marks(value.text).isascii() else str(number)
         return _fix_ordinals(value.text[: match.start(part)] + new + value.text[match.end(part) :])
 
     # The year goes first: an answer that gives the year alone then still shows whether the edit took.

@@ -47,7 +47,7 @@ _DIGIT_CODE = re.compile(r"\d+(?:[-/]\d+){2,}|\d+/\d+|\d+[A-Za-z]+\d[A-Za-z\d]*|
 CURRENCIES = ("USD", "EUR", "GBP", "CHF", "JPY", "CNY", "RMB", "INR", "CAD", "AUD", "Rs", "RM", "Rp", "kr")
 _AMOUNT = re.compile(r"\d{1,3}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3}){2,})(?!\d)")
 """Letters before such a numeral are a currency, since no identifier is grouped in thousands."""
-_MINUS = re.compile(r"(?<![\w)%-])(?:(-)|–)[$€£¥]?$")
+_MINUS = re.compile(r"(?<![^\W_])(?<![)%-])(?:(-)|–)[$€£¥]?$")
 _PERCENT = re.compile(r" ?(?:\\?[%％]|per ?cent\b)")
 _EAST_ASIAN_SCALE = "[百千천]?[万萬亿億만억]{1,2}|[千천](?![克米瓦卡])"
 _FURTHER_PLACES = re.compile(rf"(\d{{1,4}}(?![.,]?\d))({_EAST_ASIAN_SCALE}|百)?")
