@@ -25,14 +25,12 @@ def with_flags(keywords: type, *only: str) -> Callable[[Command], Command]:
         flags = {
             name: _parameter(name, hint)
             for name, hint in keywords.__annotations__.items()
-            if hasattr(hint, "__metadata__") and name in (only or [name]) and all(name != each.name for each in own)
+            if hasattr(hint, "__metadata__") and (not only or name in only) and all(name != each.name for each in own)
         }
 
         @wraps(command)
         def with_given(**values: Any) -> None:
-            given = {
-                name: v for name, v in values.items() if name not in flags or (v is not False and v not in (None, []))
-            }
+            given = {name: v for name, v in values.items() if name not in flags or _was_given(v)}
             if "columns" in given:
                 given["columns"] = dict(map(_column, given["columns"]))
             command(**given)
@@ -43,6 +41,11 @@ def with_flags(keywords: type, *only: str) -> Callable[[Command], Command]:
         return with_given
 
     return decorate
+
+
+def _was_given(value: object) -> bool:
+    """A flag that was left out is None, False or an empty list. 0 is a value."""
+    return value is not False and value not in (None, [])
 
 
 def _parameter(name: str, hint: Any) -> inspect.Parameter:
