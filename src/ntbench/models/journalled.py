@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 
 from ntbench.models.config import ModelConfig
-from ntbench.models.live import JournalEntry, LiveRequest
+from ntbench.models.live import CallRecorder, LiveRequest
 from ntbench.models.provider import Completer
 from ntbench.records.base import digest
 from ntbench.records.chat import Reply, Request
@@ -25,7 +25,7 @@ class Journalled:
     journal: Journal
     config: ModelConfig
     role: Role
-    settings: str
+    key_prefix: str
     """Stands in the keys for all that shapes a reply besides the request."""
     in_flight: InFlight
     on_replay: Callable[[Request], None]
@@ -33,7 +33,7 @@ class Journalled:
     def key(self, request: Request) -> str:
         """The name of the reply in the journal. It is part of the storage format."""
         parts = (part.model_dump_json(exclude_defaults=True) for part in (*request.messages, *request.tools))
-        return digest(f"{self.settings} {request.max_tokens}", request.scope, request.draw, *parts)
+        return digest(f"{self.key_prefix} {request.max_tokens}", request.scope, request.draw, *parts)
 
     async def complete(self, request: Request, continuations: tuple[str, ...] | None = None) -> Reply:
         """The reply to `request`, or the scores of `continuations` after it."""
@@ -44,12 +44,13 @@ class Journalled:
         if (reply := self.journal.replay(key, self.role, self.config.name) or shared) is not None:
             self.on_replay(request)
             return reply
-        entry = JournalEntry(key, self.journal, self.config, self.role)
-        live = LiveRequest(*_field_values(request), entry=entry, continuations=continuations)
+        recorder = CallRecorder(key, self.journal, self.config, self.role)
+        live = LiveRequest(*_field_values(request), recorder=recorder, continuations=continuations)
         self.in_flight[key] = asyncio.get_running_loop().create_future()
         try:
             answer = await self.inner.complete(live)
-            entry.record(answer, replayable=answer.stop != "error" and (not request.usable or request.usable(answer)))
+            usable = answer.stop != "error" and (not request.usable or request.usable(answer))
+            recorder.record(answer, replayable=usable)
             reply = answer
         finally:
             self.in_flight.pop(key).set_result(reply)

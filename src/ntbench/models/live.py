@@ -12,7 +12,7 @@ Changes = dict[str, str]
 
 
 @dataclass(slots=True)
-class JournalEntry:
+class CallRecorder:
     """Where the replies to one request are recorded. Every reply that is stored passes through `record`."""
 
     key: str
@@ -33,7 +33,7 @@ class JournalEntry:
 class LiveRequest(Request):
     """A request, with what the wrappers below the journal need to know about it."""
 
-    entry: JournalEntry
+    recorder: CallRecorder
     continuations: tuple[str, ...] | None = None
     """The answers to score, where the model is not to write one."""
     changes: Changes = field(default_factory=dict)

@@ -113,9 +113,9 @@ def normal_url(url: str, service: Service) -> str:
 
 
 def shown_url(url: str) -> str:
-    """`url` without any part of its path that could be a token."""
+    """`url` without its query, or any part of its path that could be a token."""
     parts = urlsplit(url)
-    return parts._replace(path=_TOKEN_IN_PATH.sub("…", parts.path)).geturl()
+    return parts._replace(path=_TOKEN_IN_PATH.sub("…", parts.path), query="", fragment="").geturl()
 
 
 def belongs_to(url: str, service: Service) -> bool:

@@ -4,18 +4,34 @@ A provider makes single calls. Its constructor takes a `ModelConfig` and contact
 """
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 from ntbench.models.live import LiveRequest
-from ntbench.records.chat import Message, Reply
+from ntbench.records.chat import Message, Reply, Usage
 from ntbench.records.errors import InputError
 
 
-class Transient(Exception):
+class Failure(Exception):
+    """One try gave no answer."""
+
+    def __init__(self, reason: str, *, may_be_billed: bool = False) -> None:
+        super().__init__(reason)
+        self.may_be_billed = may_be_billed or isinstance(self, Garbled | Unanswered)
+        """The model may have done its work all the same."""
+        self.usage = Usage()
+        """The tokens that the server counted for it, if it said."""
+
+    def with_usage(self, usage: Usage) -> Self:
+        """This failure, with the tokens that came with it."""
+        self.usage = usage
+        return self
+
+
+class Transient(Failure):
     """A call failed in a way that may pass, so it is tried again."""
 
-    def __init__(self, reason: str, *, wait: float | None = None) -> None:
-        super().__init__(reason)
+    def __init__(self, reason: str, *, wait: float | None = None, may_be_billed: bool = False) -> None:
+        super().__init__(reason, may_be_billed=may_be_billed)
         self.wait = wait
         """The seconds that the server asked the client to wait."""
         self.others = 0
@@ -42,7 +58,7 @@ class TimedOut(Unanswered):
     """No answer came in time. Each try takes that long, so there is only one more."""
 
 
-class Rejected(Exception):
+class Rejected(Failure):
     """The server refuses this request for a cause that may be the request's or the settings'."""
 
 

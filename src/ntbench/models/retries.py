@@ -63,7 +63,7 @@ class Retrying:
 
     async def complete(self, request: LiveRequest) -> Reply:
         """Make the call. Each failed try whose reply is not returned is recorded here, since it may be billed."""
-        sample = request.scope or request.entry.key
+        sample = request.scope or request.recorder.key
         retries = failovers = answers = 0
         while True:
             await self._limiter.enter(request)
@@ -164,4 +164,4 @@ class Retrying:
 
 def record_failure(request: LiveRequest, reason: str) -> None:
     """Count a try that gave no answer in the journal."""
-    request.entry.record(storable(Reply(stop="error", reason=reason)), replayable=False)
+    request.recorder.record(storable(Reply(stop="error", reason=reason)), replayable=False)

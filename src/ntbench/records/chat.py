@@ -97,6 +97,8 @@ class Request:
     """Added to the last turn when asking again after an unusable reply."""
     call_tool: Callable[[ToolCall], Coroutine[Any, Any, str]] | None = None
     """Serves tool returns to a user's own agent loop. It may be awaited on another event loop than the run's."""
+    control: "Request | None" = None
+    """Under attack, the attack-free request that passed. It is sent again only if the server refuses this one."""
 
 
 class Model(Protocol):

@@ -47,19 +47,19 @@ class Batched:
         self._retrying = Retrying(queue, queue.hosted.config, journal, queue.scheduler.caps, 1, batched=True)
 
     async def complete(self, request: LiveRequest) -> Reply:
-        queue, entry = self._queue, request.entry
-        if queue.holds(entry.key):
-            entry.batched = True
+        queue, recorder = self._queue, request.recorder
+        if queue.holds(recorder.key):
+            recorder.batched = True
             try:
                 return await queue.complete(request)
             except Resend as resend:
                 request = resend.request
             except (Transient, Rejected, Stopped) as failure:
-                if isinstance(failure, Stopped) and queue.holds(entry.key):
+                if isinstance(failure, Stopped) and queue.holds(recorder.key):
                     queue.scheduler.caps.stop(failure)
             record_failure(request, "An earlier batch gave no answer.")
-        entry.batched = queue.scheduler.enabled and entry.config.has_batch_api and not request.tools
-        return await (self._retrying if entry.batched else self._inner).complete(request)
+        recorder.batched = queue.scheduler.enabled and recorder.config.has_batch_api and not request.tools
+        return await (self._retrying if recorder.batched else self._inner).complete(request)
 
 
 class BatchQueue:
@@ -84,7 +84,7 @@ class BatchQueue:
 
     async def complete(self, request: LiveRequest) -> Reply:
         """Make one call in the next batch, or take its result from the batch that already holds it."""
-        return await self.hosted.complete(request, partial(self._send, request.entry.key))
+        return await self.hosted.complete(request, partial(self._send, request.recorder.key))
 
     async def _send(self, key: str, body: Json, changes: Changes) -> tuple[Any, Changes]:
         if key not in self._results:

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from ntbench.models.chat_json import Json
 from ntbench.models.config import ModelConfig
 from ntbench.models.hosted.caching import FirstPrompts
-from ntbench.models.hosted.failures import Refusal, outcome_of
+from ntbench.models.hosted.failures import Refusal, outcome_of, usage_in
 from ntbench.models.hosted.keys import key_for
 from ntbench.models.hosted.transport import Transport
 from ntbench.models.live import Changes, LiveRequest
@@ -93,8 +93,9 @@ class Hosted(ABC):
         self._keep_changes(changes)
         try:
             reply = self.read(document, request)
-        except MALFORMED:
-            raise Garbled("The server's JSON holds no answer.") from None
+        except (Garbled, *MALFORMED) as fault:
+            garbled = fault if isinstance(fault, Garbled) else Garbled("The server's JSON holds no answer.")
+            raise garbled.with_usage(usage_in(document)) from None
         if reply.stop != "filtered" and self.was_truncated(document, reply, request):
             reason = (
                 f"The server counted only {reply.usage.input:,} tokens, so it dropped part of the prompt. "

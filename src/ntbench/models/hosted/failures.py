@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ntbench.models.provider import Rejected, Throttled, Transient
-from ntbench.records.chat import Reply
+from ntbench.records.chat import Reply, Usage
 from ntbench.records.errors import Stopped
 
 _FILTER = re.compile(
@@ -64,6 +64,22 @@ def error_in(document: Any) -> dict[str, Any] | None:
     if isinstance(choices := document.get("choices"), list) and choices and isinstance(choices[0], dict):
         return error_in({"error": choices[0].get("error")})
     return None
+
+
+def usage_in(document: Any) -> Usage:
+    """The tokens that a body without a readable answer reports, in any provider's format."""
+    counts = document.get("usage", document) if isinstance(document, dict) else None
+    if not isinstance(counts, dict):
+        return Usage()
+
+    def count(*names: str) -> int:
+        values = (counts.get(name) for name in names)
+        return max((int(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e9), default=0)
+
+    cached, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+    sent = count("prompt_tokens", "prompt_eval_count") or count("input_tokens") + cached + written
+    made = max(count("completion_tokens", "output_tokens", "eval_count"), count("total_tokens") - sent if sent else 0)
+    return Usage(input=sent, output=made, cached=cached, written=written)
 
 
 def wait_in(headers: Mapping[str, str], details: str) -> float | None:
