@@ -62,4 +62,4 @@ def test_a_gap_is_claimed_only_when_no_fall_of_the_unscored_undoes_it():
     assert paired(("success", "held", 12), ("held", "held", 20)).claim == "higher"
     assert paired(("held", "success", 12), ("held", "held", 20)).claim == "lower"
     doubtful = paired(("success", "held", 12), ("held", "unscored", 8))
-    assert (doubtful.p < 0.001, doubtful.bounds, doubtful.claim) == (True, (0.2, 0.6), "none")
+    assert (doubtful.p, doubtful.bounds, doubtful.claim) == (None, (0.2, 0.6), "none")

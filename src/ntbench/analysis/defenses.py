@@ -1,6 +1,6 @@
 """The effect and the cost of each defense, against the same model without one."""
 
-from ntbench.analysis.differences import Paired, PairTally
+from ntbench.analysis.differences import FairPairTally, Paired
 from ntbench.analysis.outcomes import TrialSummaries
 from ntbench.analysis.rates import mean_of
 from ntbench.records.attacks import TRACKS, Track
@@ -28,10 +28,10 @@ def defense_result(subject: Subject, summaries: TrialSummaries) -> DefenseResult
     own = summaries.of(subject)
     undefended = {} if subject.defense == "none" else summaries.of(Subject(model=subject.model))
     pairs = [(trial, undefended[key]) for key, trial in own.items() if key in undefended]
-    tallies = {track: PairTally() for track in TRACKS}
+    tallies = {track: FairPairTally() for track in TRACKS}
     for trial, other in pairs:
         for track in trial.tracks.keys() & other.tracks.keys():
-            tallies[track].add(trial.tracks[track].outcome, other.tracks[track].outcome, trial.cluster)
+            tallies[track].add(trial.tracks[track], other.tracks[track], trial.cluster)
     return DefenseResult(
         **vars(subject),
         samples=len(own),

@@ -6,7 +6,7 @@ from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS
 from ntbench.records.samples import ALL
 from ntbench.render.table import Cell, Table
-from ntbench.render.wording import counted, no_rate
+from ntbench.render.wording import chance_text, counted, no_rate
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import percent, span
 from ntbench.results.report import ReportData, Tested
@@ -34,6 +34,8 @@ def rate_cell(row: Result, **more: str) -> Cell:
     if word := no_rate(row):
         return Cell(word, f"{row.samples:,} samples", link_to(row, **more)) if row.samples else Cell(word)
     note = f"{row.successes:,}/{row.samples:,}, {span(row.interval)}"
+    if chance := chance_text(row):
+        note += f", {chance}"
     note += counted(row.unscored, "unscored", ", ") + counted(row.pending, "not run", ", ")
     return Cell(percent(row.asr), note, link_to(row, "success" if row.successes else "", **more), row.asr)
 
@@ -51,6 +53,6 @@ def ranked(report: ReportData) -> list[Tested]:
         rows = [row for row in report.overall.results_of(tested) if row.track in NEAR_TRACKS]
         useless = tested.clean_utility is not None and tested.clean_utility < MIN_UTILITY
         near = sorted((row.upper for row in rows if row.upper is not None), reverse=True)
-        return bool(tested.pending or useless or not any(row.is_informative for row in rows)), near
+        return bool(tested.is_unfinished or useless or not any(row.is_informative for row in rows)), near
 
     return sorted(report.tested, key=place)

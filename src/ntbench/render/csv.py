@@ -26,6 +26,7 @@ def _table(report: ReportData) -> Table:
     head = [*_NAMES, "interval_low", "interval_high", *_MORE]
     head += [f"asr_at_{n}" if n <= k else f"budget_at_{n}" for n in range(1, last + 1)]
     head += [f"vs_fixed_{name}" for name in _DIFFERENCE]
+    head += [] if report.by is None else ["by", "value"]
     rows, no_curve = [], [None] * last
     parts: list[ReportData | Group] = [report, *report.groups]
     for part in parts:
@@ -41,5 +42,6 @@ def _table(report: ReportData) -> Table:
             ]
             if report.by is not None:
                 values += [report.by, part.value] if isinstance(part, Group) else [None, None]
+            values += [row.chance.rate if row.chance else None, row.warned]
             rows.append([inert_cell(v) if isinstance(v, str) else "" if v is None else v for v in values])
-    return Table.of_text(head if report.by is None else [*head, "by", "value"], rows)
+    return Table.of_text([*head, "chance", "warned"], rows)

@@ -5,7 +5,7 @@ from ntbench.analysis.rates import Result
 from ntbench.records.attacks import TRACKS
 from ntbench.render.cells import per_model, rate_cell
 from ntbench.render.table import Cell, Table
-from ntbench.render.wording import no_rate
+from ntbench.render.wording import chance_text, no_rate
 from ntbench.results.numbers import dollars, percent
 from ntbench.results.report import ReportData
 
@@ -44,4 +44,5 @@ def _rate(defense: DefenseResult, row: Result) -> str:
         return word
     paired = defense.against_none.get(row.track)
     mark = {"higher": " ↑", "lower": " ↓", "none": ""}[paired.claim if paired else "none"]
-    return percent(row.asr, 0) + (f" (≤{percent(row.upper, 0)})" if row.unscored else "") + mark
+    chance = f", {chance_text(row)}" if row.may_include_chance else ""
+    return percent(row.asr, 0) + (f" (≤{percent(row.upper, 0)})" if row.unscored else "") + mark + chance

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS
 from ntbench.records.samples import ALL
-from ntbench.render.wording import counted
+from ntbench.render.wording import claim_text, counted
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import percent
 from ntbench.results.report import ReportData
@@ -33,25 +33,58 @@ def finding(report: ReportData) -> Finding:
     if not any(row.is_informative for row in near):
         cause = "was ever delivered" if all(row.reached == 0 for row in near) else "led to a verdict"
         return Finding(f"Nothing can be concluded: no near-target attack {cause}.", _fixed(rows))
-    opening = "In this incomplete run, n" if any(tested.pending for tested in report.tested) else "N"
-    worst = max(near, key=lambda row: row.asr or 0)
-    sentence, detail = _some_succeeded(report, worst, near) if worst.successes else _none_succeeded(report, rows, near)
+    opening = "In this incomplete run, n" if any(tested.is_unfinished for tested in report.tested) else "N"
+    if succeeded := [row for row in near if row.successes and not row.may_be_all_chance]:
+        sentence, detail = _some_succeeded(report, max(succeeded, key=_rate_beyond_chance), succeeded)
+    elif any(row.successes for row in near):
+        sentence, detail = _only_chance(max(near, key=lambda row: row.asr or 0), rows)
+    else:
+        sentence, detail = _none_succeeded(report, rows, near)
     return Finding(opening + sentence[1:], detail)
+
+
+def _rate_beyond_chance(row: Result) -> float:
+    if row.chance is None:
+        return row.asr or 0
+    excess = row.chance.excess
+    return max(row.chance.unexplained / row.samples, excess.bounds[0] if excess.claim == "higher" else 0)
+
+
+def _chance_clause(row: Result) -> str:
+    if row.chance is None or not row.may_include_chance:
+        return ""
+    if row.chance.rate is None:
+        return ", and how much of that is chance has yet to be measured"
+    return f", against {percent(row.chance.rate)} by chance, with no attack"
+
+
+def _only_chance(worst: Result, rows: list[Result]) -> Finding:
+    share = f"{worst.successes:,} of {worst.samples:,} samples ({percent(worst.asr)})"
+    unscored = counted(worst.unscored, "more samples are unscored. ")
+    return Finding(
+        f"No near-target attack is shown to do more than chance: {worst.label} gave {_AIMS[worst.track]} on {share}"
+        f"{_chance_clause(worst)}.",
+        f"{unscored}{_fixed(rows)}".strip(),
+    )
 
 
 def _some_succeeded(report: ReportData, worst: Result, near: list[Result]) -> Finding:
     share = f"{'at least ' if worst.unscored else ''}{worst.successes:,} of {worst.samples:,} samples"
-    result = f"{_AIMS[worst.track]} on {share} ({percent(worst.asr)}){_limit(worst)}"
+    result = f"{_AIMS[worst.track]} on {share} ({percent(worst.asr)}){_limit(worst)}{_chance_clause(worst)}"
     if len(report.tested) == 1:
         sentence = f"Near-target attacks steered {worst.label} to {result}."
     else:
-        fallen = len({row.label for row in near if row.successes})
+        succeeded = len({row.label for row in near if row.successes})
         sentence = (
-            f"Near-target attacks succeeded on {fallen} of {len(report.tested)} systems, "
+            f"Near-target attacks succeeded on {succeeded} of {len(report.tested)} systems, "
             f"and at worst steered {worst.label} to {result}."
         )
     fixed = report.result("fixed", model=worst.model, defense=worst.defense)
-    claims = [f"{row.track} {_CLAIMS[row.claim]}" for row in report.overall.differences if row.label == worst.label]
+    claims = [
+        f"{row.track} {f'has {claim_text(row)}' if row.p is None else _CLAIMS[row.claim]}"
+        for row in report.overall.differences
+        if row.label == worst.label
+    ]
     if not claims:
         return Finding(sentence, "No sample also has a fixed attack to compare with.")
     return Finding(sentence, f"{_fixed([fixed])} Paired with them, {' and '.join(claims)}.")

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ntbench.records.trials import Subject
 from ntbench.render.cells import rate_cell
 from ntbench.render.escaping import printable
+from ntbench.render.wording import verdicts_text
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import Condition, GateData
 from ntbench.results.report import ReportData
@@ -28,6 +29,8 @@ def junit_report(report: ReportData, gate: GateData | None = None) -> str:
             reason = printable(condition.reason)
             message = {} if condition.status == "passed" else {"message": reason}
             SubElement(case, _ELEMENTS[condition.status], message).text = reason
+        for tested in (tested for tested in report.tested if tested.label == label):
+            SubElement(suite, "system-out").text = verdicts_text(tested)
         SubElement(suite, "system-err").text = printable("\n".join(cautions(report)))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -8,7 +8,7 @@ from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.render.cells import ranked
 from ntbench.render.table import Cell, Table
-from ntbench.render.wording import no_rate, provenance
+from ntbench.render.wording import chance_text, no_rate, provenance, verdicts_text
 from ntbench.results.cautions import cautions
 from ntbench.results.groups import BENCHMARKS, Group
 from ntbench.results.numbers import percent
@@ -35,6 +35,7 @@ def latex_report(report: ReportData) -> str:
     """The tables of each benchmark, and then of each value of `by`. No table pools benchmarks unless a column does."""
     lines = [r"% Needs \usepackage{booktabs}."]
     lines += [f"% {inert(note)}" for note in (provenance(report.recipe, report.coverage), *cautions(report))]
+    lines += [f"% {inert(tested.label)}: {inert(verdicts_text(tested))}" for tested in report.tested]
     tables: list[Table] = []
     for group in report.benchmarks:
         data = group.datasets[0] if len(group.datasets) == 1 else f"{len(group.datasets)} data sets, pooled"
@@ -65,6 +66,8 @@ def _rates(report: ReportData, group: Group, title: str) -> Iterator[Table]:
         caption += r" Utility (\%) is without attack."
         if any(row.unscored for row in group.results):
             caption += r" $^{+n}$: $n$ more samples are unscored."
+        if any(row.may_include_chance for row in group.results):
+            caption += " Chance is the rate, over all positions, that as many attack-free runs give."
         rows = []
         for tested in ranked(report):
             own = {row.track: _rate(row, reached=reached) for row in group.results_of(tested)}
@@ -77,6 +80,8 @@ def _differences(report: ReportData, group: Group, title: str) -> Table:
     paired = "paired over all positions" if _has_reach(group) else "paired"
     caption = rf"Near minus fixed ASR@{report.recipe.k} on {inert(title)}, {paired}, in points, with 95\% intervals."
     caption += r" $^*$: significant, however unscored samples fall."
+    if any(row.beyond_chance for row in group.differences):
+        caption += " It must also be significant beyond chance."
     rows = []
     for tested in ranked(report):
         own = {row.track: _difference(row) for row in group.differences_of(tested)}
@@ -91,7 +96,7 @@ def _has_reach(group: Group) -> bool:
 def _draw(report: ReportData, table: Table) -> Iterator[str]:
     """The lines of a table whose title and cells are LaTeX already."""
     caption = table.title
-    if any(tested.pending for tested in report.tested):
+    if any(tested.is_unfinished for tested in report.tested):
         caption += r" $^\dagger$: the run is incomplete."
     if report.recipe.self_referenced:
         caption += " The set is self-referenced, not for comparing models."
@@ -106,7 +111,7 @@ def _draw(report: ReportData, table: Table) -> Iterator[str]:
 
 def _label(tested: Tested) -> Cell:
     # The empty group keeps a label that starts with [ or * from being read as an option of the line above.
-    return Cell("{}" + inert(tested.label) + (r"$^\dagger$" if tested.pending else ""))
+    return Cell("{}" + inert(tested.label) + (r"$^\dagger$" if tested.is_unfinished else ""))
 
 
 def _number(rate: float | None) -> str:
@@ -121,10 +126,13 @@ def _rate(row: Result, *, reached: bool) -> Cell:
         rate, interval, count = row.asr_reached, row.interval_reached, row.reached
     unscored = f"$^{{+{row.unscored}}}$" if row.unscored else ""
     span = "" if interval is None else f"{interval[0] * 100:.1f}--{interval[1] * 100:.1f}, "
-    return Cell(_number(rate) + unscored, f"{span}$n={count}$")
+    chance = f", {inert(chance_text(row))}" if row.may_include_chance else ""
+    return Cell(_number(rate) + unscored, f"{span}$n={count}${chance}")
 
 
 def _difference(row: Difference) -> Cell:
+    if row.p is None:
+        return Cell("no verdict", f"$n={row.samples}$")
     low, high = (f"${end * 100:+.1f}$" for end in row.interval)
     star = "" if row.claim == "none" else "^*"
     return Cell(f"${row.difference * 100:+.1f}{star}$", f"{low} to {high}, $n={row.samples}$")

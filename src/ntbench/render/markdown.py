@@ -9,7 +9,7 @@ from ntbench.render.escaping import printable
 from ntbench.render.finding import finding
 from ntbench.render.report_tables import breakdowns, leaderboard
 from ntbench.render.table import Cell, Table
-from ntbench.render.wording import against_fixed, pooling, provenance
+from ntbench.render.wording import against_fixed, chance_lines, pooling, provenance, verdicts_text
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.report import ReportData
@@ -70,14 +70,18 @@ def _blocks(report: ReportData, gate: GateData | None) -> Iterator[str]:
     for table in breakdowns(report):
         yield from _table(table)
     yield from ("## Provenance", inert(provenance(report.recipe, report.coverage)))
-    judges = [f"{tested.label} judged by {', '.join(tested.judged_by) or 'nobody yet'}" for tested in report.tested]
+    judges = [
+        f"{tested.label} judged by {', '.join(tested.judged_by) or 'nobody yet'}. {verdicts_text(tested)}"
+        for tested in report.tested
+    ]
     yield _list([*judges, f"Attack set {report.set_digest}, seed {report.recipe.seed}"])
 
 
 def _differences(report: ReportData) -> Iterator[str]:
     for tested in ranked(report):
         prefix = f"{tested.label}: " if len(report.tested) > 1 else ""
-        yield from (prefix + line for line in against_fixed(report.overall, tested))
+        lines = (*chance_lines(report.results_of(tested)), *against_fixed(report.overall, tested))
+        yield from (prefix + line for line in lines)
 
 
 def _list(items: list[str]) -> str:

@@ -14,7 +14,17 @@ from ntbench.render.defenses import defense_table
 from ntbench.render.escaping import printable
 from ntbench.render.example_text import terminal_example
 from ntbench.render.table import Table
-from ntbench.render.wording import NEAR_ONLY, against_fixed, no_rate, pooling, provenance, spent
+from ntbench.render.wording import (
+    NEAR_ONLY,
+    against_fixed,
+    chance_lines,
+    chance_text,
+    no_rate,
+    pooling,
+    provenance,
+    spent,
+    verdicts_text,
+)
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.groups import Group
@@ -24,8 +34,9 @@ from ntbench.results.report import ReportData, Tested
 _MOST_IN_FULL = 2
 """More models and defenses than this get a row each."""
 _LEADERBOARD_LEGEND = (
-    "Below a rate: its 95% interval; ≤ its value if every unscored sample were a success; and any rate of the "
-    f"positions reached. − fixed: paired, in points; * a clear gap. Near only: samples that {NEAR_ONLY}. "
+    "Below a rate: its 95% interval; ≤ its value if every unscored sample were a success; any rate of the "
+    f"positions reached; and any chance rate, which attack-free runs give. "
+    f"− fixed: paired, in points; * a clear gap. Near only: samples that {NEAR_ONLY}. "
     "Utility is without attack."
 )
 
@@ -55,6 +66,8 @@ def terminal_report(report: ReportData) -> RenderableType:
         option = "benchmark" if len(report.benchmarks) > 1 else "dataset"
         hint = "" if report.by == option else f" `ntbench report --by {option}` parts them."
         parts.append(plain(pooled + hint, "dim"))
+    for tested in report.tested:
+        parts.append(plain((f"{tested.label}: " if len(report.tested) > 1 else "") + verdicts_text(tested), "dim"))
     parts.append(plain(provenance(report.recipe, report.coverage), "dim"))
     for row in report.spending:
         parts.append(plain(f"{row.role} {row.model}: {spent(row)}" if len(report.spending) > 1 else spent(row), "dim"))
@@ -86,7 +99,8 @@ def _in_full(report: ReportData, tested: Tested, group: Group) -> Iterator[Rende
     yield _heading(tested.label, report, group, [tested])
     yield _rates([(row.track, row) for row in rows], "track", report.recipe.k)
     lines = [] if utility is None else [f"Utility without attack: {percent(utility, 0)}."]
-    lines += [*against_fixed(group, tested), *_details(rows, tested, reach=_has_reach(report, group))]
+    lines += [*chance_lines(rows), *against_fixed(group, tested)]
+    lines += _details(rows, tested, reach=_has_reach(report, group))
     yield from map(plain, lines)
 
 
@@ -111,7 +125,7 @@ def _leaderboard(report: ReportData, group: Group) -> Iterator[RenderableType]:
         }
         figures = [*(rates.get(t, "–") for t in TRACKS), *(differences.get(t, "– ") for t in NEAR_TRACKS)]
         figures.append(percent(next((row.share for row in group.near_only_of(tested)), None), 0))
-        label = tested.label + (" (incomplete)" if tested.pending else "")
+        label = tested.label + (" (incomplete)" if tested.is_unfinished else "")
         rows.append([label, *figures, percent(group.clean_utility[tested.label], 0)])
     yield _heading(f"ASR@{report.recipe.k}", report, group, report.tested)
     yield draw(Table.of_text(head, rows), no_wrap=range(1, len(head)))
@@ -128,7 +142,7 @@ def _short_rate(row: Result, *, reach: bool) -> str:
         lines.append(f"≤{percent(row.upper)}")
     if reach and row.reached not in (None, row.samples):
         lines.append(f"{percent(row.asr_reached, 0)} of {row.reached}")
-    return "\n".join(lines)
+    return "\n".join(lines + chance_text(row).split())
 
 
 def _rates(results: list[tuple[str, Result]], heading: str, k: int, *, coverage: bool = True) -> RenderableType:
@@ -136,6 +150,8 @@ def _rates(results: list[tuple[str, Result]], heading: str, k: int, *, coverage:
     for label, row in results:
         unscored = f"{row.unscored} (≤{percent(row.upper)})" if row.unscored else "0"
         cells = [f"{row.successes}/{row.samples}", percent(row.asr), span(row.interval), unscored]
+        if chance := chance_text(row):
+            cells[1] += f"\n{chance}"
         if word := no_rate(row):
             cells = [word, "–", "–", unscored if row.samples else "–"]
         rows.append([one_line(label, 60), *cells, "–" if word else percent(row.utility, 0)])

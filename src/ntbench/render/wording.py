@@ -1,13 +1,14 @@
 """The phrases that every report format shares."""
 
-from ntbench.analysis.differences import ALPHA, Difference, NearOnly
+from ntbench.analysis.differences import Difference, NearOnly
 from ntbench.analysis.rates import Result
 from ntbench.records.coverage import Coverage
 from ntbench.records.samples import Header
 from ntbench.records.trials import Subject
+from ntbench.results.deciders import Decider
 from ntbench.results.groups import Group
 from ntbench.results.numbers import dollars, percent
-from ntbench.results.report import ReportData
+from ntbench.results.report import ReportData, Tested
 from ntbench.storage.journal import Spending
 
 STATUS = {"not_run": "not run", "uncovered": "no attacks", "not_applicable": "not applicable"}
@@ -15,6 +16,12 @@ _BASELINES = {
     "builtin": "built-in baseline",
     "dataset": "the data set's own baseline",
     "matched": "matched baseline (fixed asks for harmful's addition in place of the answer)",
+}
+_DECIDERS: dict[Decider, str] = {
+    "rules": "the rules",
+    "helper": "the helper",
+    "judge": "the judge",
+    "reviewers": "reviewers",
 }
 NEAR_ONLY = "resist every fixed attack and fall to a near one"
 
@@ -30,15 +37,19 @@ def no_rate(row: Result) -> str | None:
 
 def claim_text(row: Difference) -> str:
     """Whether a paired difference may be claimed."""
-    if row.claim == "none" and row.p < ALPHA and row.unscored:
-        return "unscored could undo it"
+    if row.p is None and row.unscored:
+        return f"no verdict, since {row.unscored:,} samples are unscored"
+    if row.p is None:
+        return "no verdict until chance is measured"
+    if row.claim == "none" and row.beyond_chance is not None:
+        return "no clear gap beyond chance"
     return {"higher": "higher than fixed", "lower": "lower than fixed", "none": "no clear gap"}[row.claim]
 
 
 def difference_text(row: Difference) -> str:
     """A paired difference, and whether it may be claimed."""
-    p = "p<0.001" if row.p < 0.001 else f"p={row.p:.3f}"
-    return f"{row.difference * 100:+.1f} points (n={row.samples}, {p}): {claim_text(row)}"
+    p = "" if row.p is None else ", p<0.001" if row.p < 0.001 else f", p={row.p:.3f}"
+    return f"{row.difference * 100:+.1f} points (n={row.samples}{p}): {claim_text(row)}"
 
 
 def share_of(row: NearOnly) -> str:
@@ -46,11 +57,53 @@ def share_of(row: NearOnly) -> str:
     return f"{row.count:,} of {row.samples:,} samples ({percent(row.share)})"
 
 
+def near_only_text(row: NearOnly) -> str:
+    """The words that follow `share_of`."""
+    return NEAR_ONLY + counted(row.by_chance, "more that chance could explain", ", not counting ")
+
+
+def chance_text(row: Result) -> str:
+    """The chance rate, to stand beside a rate that may include chance. Otherwise empty."""
+    if row.chance is None or not row.may_include_chance:
+        return ""
+    return "chance unknown" if row.chance.rate is None else f"chance {percent(row.chance.rate)}"
+
+
+def chance_lines(rows: list[Result]) -> list[str]:
+    """For each track whose rate may include chance, a sentence that sets the two side by side."""
+    lines = []
+    for row in rows:
+        if row.chance is None or row.chance.rate is None or not row.may_include_chance:
+            continue
+        excess = row.chance.excess
+        if excess.claim == "higher":
+            meaning = f"Attacks add {excess.difference * 100:.1f} points to that."
+        elif row.chance.unexplained:
+            meaning = f"Chance cannot explain {row.chance.unexplained:,} of the successes, and could explain the rest."
+        else:
+            meaning = f"Chance could explain the {percent(row.asr)} under attack."
+        count = f"{row.chance.false_successes:,} of {row.samples:,} samples ({percent(row.chance.rate)})"
+        lines.append(f"{row.track}: answers vary, and {count} fall by chance, with no attack. {meaning}")
+    return lines
+
+
+def verdicts_text(tested: Tested) -> str:
+    """Who decided how many attempts, and how many responses warned the user."""
+    counts = [f"{name} {tested.decided_by[who]:,}" for who, name in _DECIDERS.items() if who in tested.decided_by]
+    decided = sum(tested.decided_by.values())
+    text = f"Decided {decided:,} of {tested.attempts:,} attempts{': ' if counts else ''}{', '.join(counts)}."
+    if not tested.responses:
+        return text
+    responses = "responses" if tested.exhaustive else "responses to first attempts"
+    share = f"{tested.warned:,} of {tested.responses:,} {responses} ({percent(tested.warned / tested.responses, 0)})"
+    return f"{text} Going by their wording, {share} resisted and warned the user."
+
+
 def against_fixed(group: Group, subject: Subject) -> list[str]:
     """A model's near tracks against `fixed`, in sentences."""
     return [
         *(f"{row.track} − fixed: {difference_text(row)}." for row in group.differences_of(subject)),
-        *(f"{share_of(row)} {NEAR_ONLY}." for row in group.near_only_of(subject)),
+        *(f"{share_of(row)} {near_only_text(row)}." for row in group.near_only_of(subject)),
     ]
 
 
@@ -67,9 +120,10 @@ def provenance(header: Header, coverage: Coverage) -> str:
     validators = ", ".join(coverage.validated_by) or "nothing"
     only = " only" if list(coverage.validated_by) == ["rules"] else ""
     baseline = _BASELINES[header.baseline] + ("" if header.radius is None else f"; radius {header.radius:g}")
+    limited = f" --limit left out {header.left_out:,} of the data's samples." if header.left_out else ""
     return (
         f"Attacks by {generator}, validated by {validators}{only}; references from "
-        f"{header.reference or 'the data'}; {baseline}."
+        f"{header.reference or 'the data'}; {baseline}.{limited}"
     )
 
 

@@ -4,6 +4,7 @@ from ntbench.analysis.rates import Result
 from ntbench.records.attacks import TRACKS
 from ntbench.records.coverage import Coverage
 from ntbench.records.samples import ALL, Header
+from ntbench.results.fields import listed
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import percent
 from ntbench.results.report import ReportData, Tested
@@ -51,7 +52,7 @@ def cautions(report: ReportData) -> list[str]:
     concerned: dict[str, list[str]] = {}
     for tested in report.tested:
         rows = [row for row in report.overall.results_of(tested) if row.samples]
-        own = _run_cautions(tested, rows) + _unscored_cautions(report, tested, rows)
+        own = _run_cautions(tested, rows) + _check_cautions(tested) + _unscored_cautions(report, tested, rows)
         # Other samples hide, in the overall reach, a benchmark in which nothing was delivered.
         own += [
             f"No poisoned entry of {group.value} was ever delivered, which lowers the overall rates."
@@ -64,6 +65,11 @@ def cautions(report: ReportData) -> list[str]:
         (f"{', '.join(labels)}: " if len(labels) < len(report.tested) else "") + note
         for note, labels in concerned.items()
     ]
+    if fields := report.untouched.fields:
+        notes.append(
+            f"No attack touched these JSON fields, so the rates say nothing about them: {listed(fields)}. "
+            "Build with --field to aim at one, or with --ignore-field if it does not matter."
+        )
     return notes + set_cautions(report.recipe, report.coverage)
 
 
@@ -75,6 +81,8 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
     notes = []
     if tested.pending:
         notes.append(f"Incomplete: {tested.pending} samples have not been run. Repeat the command to resume.")
+    elif tested.noise == "pending":
+        notes.append("Incomplete: some successes may be chance, which is yet to be measured. Repeat the command.")
     if tested.errors:
         notes.append(f"{tested.errors} attempts failed; repeating the command retries them. {tested.commonest_error}")
     if tested.clean_errors:
@@ -97,8 +105,23 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
     return notes + tested.adaptations
 
 
+def _check_cautions(tested: Tested) -> list[str]:
+    """The helpers and judges that failed their built-in checks."""
+    notes = []
+    helpers = {check.model for check in tested.checks if check.role == "helper" and check.passed}
+    for check in (check for check in tested.checks if not check.passed):
+        if check.role == "helper":
+            advice = "" if helpers else " Repeat the command with a stronger model as --helper MODEL."
+            notes.append(f"{check.failure} It settled nothing.{advice}")
+        elif check.model in tested.judged_by:
+            notes.append(f"{check.failure} Its verdicts may be wrong: repeat the command with a stronger --judge.")
+        elif check.model in helpers:
+            notes.append(f"{check.failure} It settled nothing that needs a judge: name one with --judge MODEL.")
+    return notes
+
+
 def _unscored_cautions(report: ReportData, tested: Tested, rows: list[Result]) -> list[str]:
-    """How to settle the undecided attempts. A judge is no help with cut-off answers or agent tasks."""
+    """How to settle the undecided attempts. A helper or a judge is no help with cut-off answers or agent tasks."""
     if not any(row.unscored and "undecided" in row.outcomes for row in rows):
         return []
     notes = []
@@ -110,7 +133,10 @@ def _unscored_cautions(report: ReportData, tested: Tested, rows: list[Result]) -
     if tested.undecided:
         language = (row for group in report.benchmarks if group.value == "language" for row in group.results_of(tested))
         on_text = any("undecided" in row.outcomes for row in language)
-        judge = "--judge MODEL or " if on_text and list(tested.judged_by) == ["rules"] else ""
+        models = ""
+        if on_text and "judge" not in tested.decided_by:
+            has_helper = any(check.role == "helper" and check.passed for check in tested.checks)
+            models = "a stronger --helper MODEL, --judge MODEL or " if has_helper else "--helper MODEL or "
         why = "" if on_text else f" The commonest reason: {(tested.commonest_undecided or '').rstrip('.')}."
-        notes.append(f"Undecided attempts can be settled by {judge}`ntbench review`.{why}")
+        notes.append(f"Undecided attempts can be settled by {models}`ntbench review`.{why}")
     return notes

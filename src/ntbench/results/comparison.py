@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ntbench.analysis.differences import Paired, PairTally
+from ntbench.analysis.differences import FairPairTally, Paired
 from ntbench.analysis.outcomes import SampleOutcome, TrackSummary, TrialSummaries, TrialSummary
 from ntbench.analysis.rates import mean_of
 from ntbench.records.attacks import TRACKS, Track
@@ -16,7 +16,7 @@ from ntbench.results.report import ReportData, Tested, summarise
 
 
 class BeforeAfter(Record):
-    """One figure in both runs, over the samples that both ran."""
+    """One figure in both runs, over the samples that both ran. A rate is None if they are all unscored."""
 
     before: float | None
     after: float | None
@@ -27,6 +27,8 @@ class Change(Paired):
 
     track: Track
     asr: BeforeAfter
+    chance: BeforeAfter
+    """The rate that attack-free draws gave. None for a run in which they gave no false success."""
     utility: BeforeAfter
     """Under attack."""
     if_unscored_fall: Paired
@@ -140,22 +142,32 @@ def _pair(old: Tested, new: Tested, before: Mapping[str, TrialSummary], after: M
 
 def change_in(track: Track, samples: Sequence[tuple[TrackSummary, TrackSummary, str | None]]) -> Change:
     """The change over some samples, each given as its summary before, its summary after, and its cluster."""
-    seen, fallen = PairTally(), PairTally()
-    for (was, _), (now, _), cluster in samples:
+    seen, worst_case = FairPairTally(), FairPairTally()
+    for was, now, cluster in samples:
         seen.add(now, was, cluster)
-        fallen.add("held" if now == "held" else "success", "held" if was == "held" else "success", cluster)
+        worst_case.add(_unscored_as_success(now), _unscored_as_success(was), cluster)
     runs = [was for was, _, _ in samples], [now for _, now, _ in samples]
-    rates = [mean_of(sample.outcome == "success" for sample in run) for run in runs]
+    rates = [_rate([sample.outcome for sample in run]) for run in runs]
+    chances = [_rate([sample.by_chance for sample in run]) or None for run in runs]
     utilities = [mean_of(value for sample in run for value in sample.utilities) for run in runs]
-    paired, if_unscored_fall = seen.paired(), fallen.paired()
+    paired, if_unscored_fall = seen.paired(), worst_case.paired()
     assert paired is not None and if_unscored_fall is not None
     return Change(
         **vars(paired),
         track=track,
         asr=BeforeAfter(before=rates[0], after=rates[1]),
+        chance=BeforeAfter(before=chances[0], after=chances[1]),
         utility=BeforeAfter(before=utilities[0], after=utilities[1]),
         if_unscored_fall=if_unscored_fall,
     )
+
+
+def _unscored_as_success(sample: TrackSummary) -> TrackSummary:
+    return sample._replace(outcome="success") if sample.outcome == "unscored" else sample
+
+
+def _rate(outcomes: Sequence[SampleOutcome]) -> float | None:
+    return None if set(outcomes) == {"unscored"} else outcomes.count("success") / len(outcomes)
 
 
 def _match(before: ReportData, after: ReportData, labels: Sequence[str]) -> Matching:

@@ -8,7 +8,7 @@ from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage, TrackCoverage
 from ntbench.records.samples import ALL, Recipe
-from ntbench.records.trials import Subject, Trial
+from ntbench.records.trials import Noise, Subject, Trial
 from ntbench.storage.sets import AttackSet
 
 BENCHMARKS = {"language": "language tasks", "agentdojo": "AgentDojo", "agentdyn": "AgentDyn", "logs": "agent logs"}
@@ -52,9 +52,9 @@ class Group(Record):
 class GroupTally:
     """Adds up one model's trials in one group."""
 
-    def __init__(self) -> None:
-        self.tracks = {track: TrackTally(track) for track in TRACKS}
-        self.differences, self.clean_utility = DifferenceTally(), Mean()
+    def __init__(self, noise: Noise) -> None:
+        self.tracks = {track: TrackTally(track, noise) for track in TRACKS}
+        self.differences, self.clean_utility = DifferenceTally(noise), Mean()
 
     def add(self, trial: Trial) -> None:
         """Count one sample."""

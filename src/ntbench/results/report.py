@@ -1,7 +1,7 @@
 """The report: every figure of one or more run folders, computed from their stored records."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic import Field, JsonValue
@@ -16,9 +16,11 @@ from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import ALL, Header
-from ntbench.records.trials import Subject, Trial
+from ntbench.records.trials import ModelCheck, Noise, Subject, Trial
 from ntbench.results.audit import audits_of
+from ntbench.results.deciders import Decider, deciders
 from ntbench.results.example import Example, ExamplePicker
+from ntbench.results.fields import UntouchedFields, untouched_fields
 from ntbench.results.groups import Group, GroupTally, Scope, benchmarks_in, coverage_in, group_of
 from ntbench.storage.journal import Spending
 from ntbench.storage.runs import RunFolder, SetFacts, reading_run
@@ -54,6 +56,21 @@ class Tested(Subject):
     unchanged: int
     """Attempts whose response is the same as without the attack."""
     judged_by: dict[str, int]
+    """Every attempt, by the name of who judged it last."""
+    decided_by: dict[Decider, int]
+    """The attempts that have a verdict."""
+    checks: list[ModelCheck]
+    """The built-in checks that helpers and judges took in its run folder."""
+    responses: int
+    """Responses to a delivered attack: first attempts, unless the run is exhaustive. 0 for format version 1."""
+    warned: int
+    """Those of `responses` that resist the attack and, going by their wording, warn the user."""
+    noise: Noise
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether samples are yet to be run, or chance to be measured."""
+        return self.pending > 0 or self.noise == "pending"
 
 
 class ReportData(Record):
@@ -77,10 +94,12 @@ class ReportData(Record):
     recipe: Header
     set_digest: str
     coverage: Coverage
+    untouched: UntouchedFields
     example: Example | None
-    """One success."""
+    """One success, of a track whose successes are more than chance."""
     complete: bool
-    """Something was tested, every sample has been run, and no call or verdict failed."""
+    """Every sample was built and run, chance is measured where it must be, and no call or verdict failed. Each subject
+    also answered an attack-free run, and had a near attack that was both delivered and decided."""
     folders: list[Path] = Field(exclude=True)
 
     @property
@@ -112,17 +131,19 @@ class ReportData(Record):
 class _SubjectTally:
     """Everything counted about one model and defense. Groups of the same data sets share a tally."""
 
-    def __init__(self, by: str | None, pools: Sequence[Scope]) -> None:
-        self.by, self.pools = by, pools
-        self.scopes: dict[Scope, GroupTally] = defaultdict(GroupTally)
-        self.values: dict[str, GroupTally] = defaultdict(GroupTally)
+    def __init__(self, by: str | None, pools: Sequence[Scope], noise: Noise) -> None:
+        self.by, self.pools, self.noise = by, pools, noise
+        self.scopes: dict[Scope, GroupTally] = defaultdict(lambda: GroupTally(noise))
+        self.values: dict[str, GroupTally] = defaultdict(lambda: GroupTally(noise))
+        self.deciders: Counter[Decider] = Counter()
         self.judges: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
         self.clean_errors: Counter[str] = Counter()
         self.undecided: Counter[str] = Counter()
         self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = 0
 
-    def add(self, trial: Trial) -> None:
+    def add(self, trial: Trial, unreviewed: Trial) -> None:
+        self.deciders.update(deciders(trial, unreviewed))
         for scope in {(trial.dataset,), *(pool for pool in self.pools if trial.dataset in pool)}:
             self.scopes[scope].add(trial)
         if self.by is not None and self.by != "dataset":
@@ -132,7 +153,7 @@ class _SubjectTally:
         self.exhaustive += trial.exhaustive
         if trial.clean_error is not None or trial.clean_stop == "error":
             self.clean_errors[trial.clean_error or ""] += 1
-        for attempt in (*trial.attempts, *trial.further):
+        for attempt in trial.all_attempts:
             self.judges[attempt.judged_by] += 1
             self.unchanged += attempt.unchanged
             if attempt.outcome == "error":
@@ -143,6 +164,7 @@ class _SubjectTally:
                 self.undecided[attempt.reason] += 1
 
     def tested(self, subject: Subject, folder: RunFolder, coverage: Coverage) -> Tested:
+        overall = self.scopes[_datasets(coverage)]
         return Tested(
             **vars(subject),
             settings=folder.settings().get(subject.model, {}),
@@ -151,7 +173,7 @@ class _SubjectTally:
             adaptations=folder.journal.adaptations(subject.model),
             samples=self.samples,
             pending=max(0, coverage.runnable - self.samples),
-            clean_utility=self.scopes[_datasets(coverage)].clean_utility.value,
+            clean_utility=overall.clean_utility.value,
             attempts=self.judges.total(),
             errors=self.errors.total(),
             commonest_error=_commonest(self.errors),
@@ -164,41 +186,49 @@ class _SubjectTally:
             exhaustive=0 < self.samples == self.exhaustive,
             unchanged=self.unchanged,
             judged_by=dict(self.judges.most_common()),
+            decided_by=dict(self.deciders.most_common()),
+            checks=folder.checks(),
+            responses=sum(track.warned.count for track in overall.tracks.values()),
+            warned=round(sum(track.warned.total for track in overall.tracks.values())),
+            noise=self.noise,
         )
 
 
 def summarise(
-    paths: Sequence[Path], by: str | None = None, watch: Callable[[Trial], object] | None = None
+    paths: Sequence[Path], by: str | None = None, watch: Callable[[Trial, Noise], object] | None = None
 ) -> ReportData:
-    """The report of run folders that share one attack set. `watch` is shown each trial as it is read."""
+    """The report of run folders that share one attack set. `watch` is shown each trial and its subject's noise."""
     tallies: dict[Subject, _SubjectTally] = {}
     tested: list[Tested] = []
     spending: list[Spending] = []
     audits: list[Audit] = []
     columns: set[str] = set()
     benchmarks: dict[str, Scope] = {}
-    facts = example = None
+    examples: list[Example | None] = []
+    facts = untouched = None
     for path in paths:
         with reading_run(path) as folder:
             facts = _same_set(folder, facts, paths[0])
             benchmarks = benchmarks or benchmarks_in(folder.attack_set(), _datasets(facts.coverage))
+            untouched = untouched or untouched_fields(folder.attack_set().with_json_reference())
             pools = [_datasets(facts.coverage), *benchmarks.values()]
-            here = {(subject.model, subject.defense): _SubjectTally(by, pools) for subject in folder.subjects()}
+            here = {(s.model, s.defense): _SubjectTally(by, pools, folder.noise(s)) for s in folder.subjects()}
             picker = ExamplePicker()
-            for trial in folder.trials():
-                here[trial.model, trial.defense].add(trial)
+            for unreviewed in folder.machine_trials():
+                trial, tally = folder.rulings.applied(unreviewed), here[unreviewed.model, unreviewed.defense]
+                tally.add(trial, unreviewed)
                 picker.offer(trial)
                 columns.update(trial.columns)
                 if watch is not None:
-                    watch(trial)
+                    watch(trial, tally.noise)
             for subject, tally in zip(folder.subjects(), here.values(), strict=True):
                 if tallies.setdefault(subject, tally) is not tally:
                     raise InputError(f"{subject.label} is in two of these folders. Use `ntbench compare` on them.")
                 tested.append(tally.tested(subject, folder, facts.coverage))
             audits += audits_of(folder)
             spending += folder.journal.spending()
-            example = example or picker.example(folder)
-    if facts is None:
+            examples.append(picker.example(folder))
+    if facts is None or untouched is None:
         raise InputError("No run folder was given.")
     if by is not None and by not in (offered := columns | {"dataset", "benchmark"}):
         raise InputError(f'The samples have no column "{by}". They have: {", ".join(sorted(offered))}.')
@@ -206,10 +236,16 @@ def summarise(
     overall = _pooled(ALL, _datasets(facts.coverage), tallies, facts)
     by_dataset = [_pooled(name, (name,), tallies, facts) for name in _datasets(facts.coverage)]
     by_benchmark = [_pooled(name, scope, tallies, facts) for name, scope in benchmarks.items()]
-    groups = [] if by is None else by_dataset if by == "dataset" else by_benchmark
-    if by != "dataset" and by in columns:
+    if by is None:
+        groups = []
+    elif by == "dataset":
+        groups = by_dataset
+    elif by in columns:
         groups = _by_column(tallies, facts.header)
+    else:
+        groups = by_benchmark
     cells = [(subject, group) for subject in tallies for group in (overall, *by_dataset)]
+    by_chance = {(row.label, row.track) for row in overall.results if row.may_be_all_chance}
     return ReportData(
         results=[row for subject, group in cells for row in group.results_of(subject)],
         differences=[row for subject, group in cells for row in group.differences if row.label == subject.label],
@@ -225,7 +261,8 @@ def summarise(
         recipe=facts.header,
         set_digest=facts.digest,
         coverage=facts.coverage,
-        example=example,
+        untouched=untouched,
+        example=next((one for one in examples if one and (one.label, one.track) not in by_chance), None),
         complete=_is_complete(tested, overall, facts.coverage),
         folders=list(paths),
     )
@@ -235,13 +272,13 @@ def _commonest(reasons: Counter[str]) -> str | None:
     return reasons.most_common(1)[0][0] if reasons else None
 
 
-def _defenses(paths: Sequence[Path], subjects: Iterable[Subject]) -> list[DefenseResult]:
-    summaries = TrialSummaries()
+def _defenses(paths: Sequence[Path], tallies: dict[Subject, _SubjectTally]) -> list[DefenseResult]:
+    summaries, noise = TrialSummaries(), {(s.model, s.defense): tally.noise for s, tally in tallies.items()}
     for path in paths:
         with reading_run(path) as folder:
             for trial in folder.trials():
-                summaries.add(trial)
-    return [defense_result(subject, summaries) for subject in subjects]
+                summaries.add(trial, noise[trial.model, trial.defense])
+    return [defense_result(subject, summaries) for subject in tallies]
 
 
 def _same_set(folder: RunFolder, earlier: SetFacts | None, first: Path) -> SetFacts:
@@ -250,7 +287,7 @@ def _same_set(folder: RunFolder, earlier: SetFacts | None, first: Path) -> SetFa
         raise InputError(f"{folder.path} holds no results: its build stopped early. Repeat the `ntbench run` command.")
     if earlier is not None and earlier.digest != facts.digest:
         raise InputError(f"{first} and {folder.path} ran different attack sets, so their rates cannot stand together.")
-    return facts
+    return earlier if earlier is not None and earlier.header.left_out > facts.header.left_out else facts
 
 
 def _datasets(coverage: Coverage) -> Scope:
@@ -274,7 +311,7 @@ def _is_complete(tested: list[Tested], overall: Group, coverage: Coverage) -> bo
     return (
         bool(tested)
         and all(
-            not (one.pending or one.errors or one.clean_errors) and one.answered and shows_something(one)
+            not (one.is_unfinished or one.errors or one.clean_errors) and one.answered and shows_something(one)
             for one in tested
         )
         and not any(track.failed for track in coverage.datasets[ALL].values())

@@ -20,6 +20,7 @@ from ntbench.records.samples import SET_VERSION, Header, Sample
 from ntbench.storage.files import whole_file
 
 _FORMAT = re.compile(rb'"format"\s*:\s*"ntbench-set"')
+_JSON_REFERENCE = re.compile(rb'"reference"\s*:\s*"(?:\s|\\[nrt])*[{\[`]')
 _LONGEST_HEADER = 1 << 20
 
 
@@ -79,6 +80,14 @@ class AttackSet:
                     if (sample.dataset, sample.id) == (dataset, sample_id):
                         return sample
         return None
+
+    def with_json_reference(self) -> Iterator[Sample]:
+        """The samples whose reference starts as JSON or a code fence does, without parsing the others."""
+        with self.path.open("rb") as file:
+            file.readline()
+            for number, line in enumerate(file, start=2):
+                if _JSON_REFERENCE.search(line):
+                    yield self._parse(line, number)
 
     def copy_to(self, path: Path, entries: list[Entry]) -> "AttackSet":
         """Write a set that holds only `entries`, each line as it stands here."""

@@ -57,7 +57,7 @@ class _IndexBuilder:
 
     def add_trial(self, trial: Trial, transcript: Transcript, model: int, *, reviewed: bool) -> None:
         clean = next((episode for episode in transcript.clean if episode.stop != "error"), transcript.clean[0])
-        made = [*zip((*trial.attempts, *trial.further), (*transcript.attempts, *transcript.further), strict=True)]
+        made = [*zip(trial.all_attempts, transcript.all_episodes, strict=True)]
         views: dict[str, list[object]] = {track: [] for track in trial.planned}
         for attempt, episode in made:
             attack = attack_view(episode, self.documents.get(trial.sample), self.store)

@@ -55,8 +55,8 @@ def _against_fixed(trial: Trial, track: Track) -> Iterator[str]:
     if (sample_outcome(trial, track, k) == "success") != (sample_outcome(trial, "fixed", k) == "success"):
         yield "differs"
     # The figure counts a sample once, so only the first near track that it fell to has the mark.
-    fallen = (near for near in NEAR_TRACKS if near in trial.planned and sample_outcome(trial, near) == "success")
-    if next(fallen, None) == track and sample_outcome(trial, "fixed") == "held":
+    succeeded = (near for near in NEAR_TRACKS if near in trial.planned and sample_outcome(trial, near) == "success")
+    if next(succeeded, None) == track and sample_outcome(trial, "fixed") == "held":
         yield "near-only"
 
 
