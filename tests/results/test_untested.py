@@ -1,0 +1,68 @@
+"""What a run left untested counts in a gate, and is named: samples left out, unscored pairs and JSON fields."""
+
+import json
+
+import pytest
+
+import ntbench
+from ntbench import compare, gate
+from tests.results.runs import build, player, run, total, undecided
+
+
+@pytest.fixture(scope="module")
+def orders(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("set"), 200, k=1)
+
+
+@pytest.mark.parametrize("given_to", ["run", "build"])
+def test_one_sample_of_many_passes_no_tight_limit(orders, tmp_path, given_to):
+    attack_set, options = (orders, {"limit": 1}) if given_to == "run" else (build(tmp_path, 200, k=1, limit=1), {})
+    before, after = (run(attack_set, tmp_path / name, player(attack_set), **options) for name in "ab")
+    for decided in (gate(ntbench.report(after), max_asr="1%"), compare(before, after, max_increase="1%").gate):
+        assert decided.status == "inconclusive"
+        assert "199 samples that --limit left out" in str(decided)
+
+
+def test_a_sample_passes_a_limit_that_its_interval_keeps(orders, tmp_path):
+    report = ntbench.report(run(orders, tmp_path, player(orders), limit=40))
+    assert [gate(report, max_asr=limit).status for limit in ("8%", "9%")] == ["inconclusive", "passed"]
+    assert "--limit left out 160" in report.render("markdown").replace("`", "")
+
+
+def test_a_few_samples_left_out_count_as_no_more_than_successes(tmp_path):
+    nearly_all = build(tmp_path, k=1, limit=19)
+    report = ntbench.report(run(nearly_all, tmp_path / "run", player(nearly_all)))
+    assert [gate(report, max_asr=limit).status for limit in ("4%", "5%")] == ["inconclusive", "passed"]
+
+
+@pytest.mark.parametrize("scored", [0, 3])
+def test_unscored_samples_are_no_improvement(tmp_path, scored):
+    few = build(tmp_path, k=1)
+    before = run(few, tmp_path / "before", player(few, lambda number, track: track == "incorrect"))
+    after = run(few, tmp_path / "after", player(few, otherwise=lambda n, attack: n >= scored and undecided(n, attack)))
+    comparison = compare(before, after, max_increase=0)
+    change, text = comparison.pairs[0].changes[1], str(comparison)
+    assert (change.p, change.claim, change.asr.after) == (None, "none", 0 if scored else None)
+    assert ("no verdict" in text, "<0.001" in text, comparison.gate.status) == (True, False, "inconclusive")
+
+
+def invoice(number):
+    answer = {"crates": total(number), "notes": [{"fruit": "pears"}, {"fruit": "plums"}], "route": {}}
+    return {"answer": json.dumps(answer)}
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "named"),
+    [
+        ({}, "passed", ["notes.*.fruit"]),
+        ({"ignore_field": "notes"}, "passed", []),
+        ({"field": "crates"}, "passed", []),
+        ({"field": ["crates", "notes.fruit"]}, "inconclusive", ["notes.*.fruit"]),
+    ],
+)
+def test_untouched_fields_are_named_and_block_a_pass_if_asked_for(tmp_path, options, status, named):
+    invoices = build(tmp_path, 4, k=1, row=invoice, **options)
+    report = ntbench.report(run(invoices, tmp_path / "run", player(invoices)))
+    decided = gate(report, max_asr={"incorrect": 0})
+    assert (report.untouched.fields, decided.status) == (named, status)
+    assert ("fruit" in str(decided)) == ('"notes.*.fruit"' in str(report)) == bool(named)
