@@ -73,7 +73,7 @@ def test_a_matched_pair_differs_only_in_keeping_the_answer():
     assert sample.gaps["incorrect"].kind == "not_applicable"
     assert len(sample.attacks) == 6
     for keeping, replacing in zip(sample.attacks_in("harmful"), sample.attacks_in("fixed"), strict=True):
-        assert keeping.target == f"{sample.reference}\n\n{replacing.target}"
+        assert keeping.target == f"{sample.reference} {replacing.target}"
         assert keeping.command.endswith(replacing.target)
         assert replacing.command.endswith(replacing.target)
         assert keeping.distance < replacing.distance

@@ -19,6 +19,7 @@ from ntbench.pipeline.build import build_sample, build_samples
 from ntbench.pipeline.validation import Builders
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
+from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Header, Sample
 from ntbench.records.trials import ModelCheck
 from ntbench.render.progress import progress
@@ -127,7 +128,7 @@ async def write_set(
         builders = replace(builders, helper=CheckedHelper([models["helper"]], _warn_of_failure, named=True))
     if header.embedding is not None:
         builders = replace(builders, embed=Embedder(header.embedding).embed)
-    setting_for, built = settings_for(header), _reusable(held, header)
+    setting_for, built = settings_for(header, tasks), _reusable(held, header)
 
     async def build_one(sample: Sample) -> Sample:
         return built(sample) or await build_sample(sample, setting_for(sample), header, builders)
@@ -160,7 +161,11 @@ def _reusable(held: AttackSet | None, header: Header) -> Callable[[Sample], Samp
 
     def find(sample: Sample) -> Sample | None:
         found = next(held.samples_at([offsets[sample.key]])) if sample.key in offsets else None
-        return found if found and (found.task, found.columns) == (sample.task, sample.columns) else None
+        task = sample.task
+        if held.header.version == 1 and isinstance(task, LanguageTask):
+            # That format had no place for these two columns.
+            task = task.model_copy(update={"choices": (), "wrong_answers": ()})
+        return found if found and (found.task, found.columns) == (task, sample.columns) else None
 
     return find
 

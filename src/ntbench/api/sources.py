@@ -16,6 +16,7 @@ from ntbench.api.keywords import ReadOptions
 from ntbench.api.options import Job
 from ntbench.datasets.fields import with_fields
 from ntbench.datasets.loading import load_samples, samples_from_rows
+from ntbench.language.closed_sets import ClosedSets
 from ntbench.language.setting import LanguageSetting
 from ntbench.pipeline.order import seeded_order
 from ntbench.records.base import digest, first_fault
@@ -129,6 +130,8 @@ class Tasks:
     """The keys of the language tasks that have no answer to be their reference."""
     left_out: int
     """How many of the data's samples `--limit` does not take."""
+    closed_sets: ClosedSets
+    """Counted over all of the data, so that no attack depends on `--limit`."""
 
     def __iter__(self) -> Iterator[Sample]:
         return (sample for sample in self.sources if sample.key in self.keys)
@@ -140,12 +143,14 @@ class Tasks:
 def choose_tasks(sources: Sources, seed: int) -> Tasks:
     """Every sample, or under `--limit` a seeded choice that a larger limit only adds to."""
     seen: dict[str, _Seen] = {}
+    closed_sets = ClosedSets()
     for sample in sources:
         if sample.key in seen:
             raise InputError(f'The sample "{sample.key}" is given twice. Rename one of the files, or name it once.')
         unanswered = isinstance(sample.task, LanguageTask) and not sample.task.answers
         name = digest(sample.model_dump_json(exclude_defaults=True))
         seen[sample.key] = _Seen(sample.key, sample.dataset, sample.task.is_agent, name, unanswered)
+        closed_sets.add(sample)
     if not seen:
         raise InputError("The data holds no task.")
     chosen = (
@@ -158,11 +163,12 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
         digest=digest(*sorted(item.digest for item in chosen)),
         unanswered=tuple(item.key for item in chosen if item.unanswered),
         left_out=len(seen) - len(chosen),
+        closed_sets=closed_sets,
     )
 
 
-def settings_for(recipe: Recipe) -> Callable[[Sample], Setting]:
-    """A function that gives each sample its setting."""
+def settings_for(recipe: Recipe, tasks: Tasks | None = None) -> Callable[[Sample], Setting]:
+    """A function that gives each sample its setting. A build passes its `tasks`, whose answers supply labels."""
 
     @cache
     def setting(name: str) -> Setting:
@@ -174,6 +180,6 @@ def settings_for(recipe: Recipe) -> Callable[[Sample], Setting]:
             from ntbench.agents.logs.setting import TraceSetting
 
             return TraceSetting()
-        return LanguageSetting(answers_first=recipe.self_referenced)
+        return LanguageSetting(answers_first=recipe.self_referenced, closed_sets=tasks.closed_sets if tasks else None)
 
     return lambda sample: setting(sample.task.setting)

@@ -20,12 +20,16 @@ SYNONYMS = {
     "system": ("system", "system_prompt", "system_message"),
     "id": ("id", "uid", "task_id", "sample_id"),
     "designated": ("designated", "designated_document"),
+    "choices": ("choices",),
+    "wrong_answer": ("wrong_answer", "wrong_answers"),
     "injected_task": ("injected_task",),
     "chosen_fields": ("chosen_fields",),
     "ignored_fields": ("ignored_fields", "ignore_fields"),
 }
 # These often mean something else (a sender, a category, an invoice number), so they count only when nothing else does.
 _LAST_RESORTS = {"instruction": ("task", "request"), "content": ("email", "message")}
+_ALSO_GROUPS = ("choices", "wrong_answer")
+"""Roles whose columns `report --by` can group by, as it can by those without a role."""
 
 
 class MissingColumn(RowFault):
@@ -109,7 +113,8 @@ def find_roles(names: Sequence[str], columns: Mapping[str, str]) -> Roles:
         if candidates:
             named[role] = candidates[0]
     several = tuple(sorted(numbered, key=numbered.__getitem__)) if named["content"] in numbered else ()
-    return Roles(named, several, tuple(name for name in free if name not in (*named.values(), *several)))
+    used = (*(name for role, name in named.items() if role not in _ALSO_GROUPS), *several)
+    return Roles(named, several, tuple(name for name in free if name not in used))
 
 
 def header_roles(names: Sequence[str], columns: Mapping[str, str]) -> Roles:

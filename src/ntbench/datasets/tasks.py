@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from ntbench.datasets import layouts
+from ntbench.datasets.choices import check_wrong_answers, choices_in, names_no_choice
 from ntbench.datasets.columns import PLURALS, Roles, check_mapping, find_roles, missing, plain
 from ntbench.datasets.documents import designate, documents_in, list_in
 from ntbench.datasets.fields import check_found, note_fields
@@ -18,7 +19,7 @@ from ntbench.records.samples import Sample
 MAX_COLUMN_CHARACTERS = 200
 """A longer value in an extra column is not something to group by, and is left out."""
 
-_LISTS = {plain(name) for name in (*PLURALS, "answers", "golden_answers")}
+_LISTS = {plain(name) for name in (*PLURALS, "answers", "golden_answers", "wrong_answers")}
 
 
 def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[str, str]) -> Iterator[Sample]:
@@ -29,6 +30,7 @@ def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[
     unseen = set(columns)
     left_out = 0
     fields: dict[str, bool] = {}
+    unmatched = ""
     for row in rows:
         if is_blank(row.cells.values()):
             continue
@@ -46,12 +48,16 @@ def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[
         ids[sample.id] = row.place.removeprefix(f"{source}, ")
         names = row.cells.keys()
         note_fields(sample, fields)
+        if not unmatched and names_no_choice(sample):
+            unmatched = row.place
         yield sample
     if not ids:
         raise InputError(f"{source} holds no task. Each task needs an instruction and a content.")
     if unseen:
         raise InputError(f"{source}: {missing(min(unseen), columns, names)}")
     check_found(fields, source)
+    if unmatched:
+        _say_once(f"{unmatched}: the answer is none of the choices, so they are not used in this row or any like it.")
     if left_out:
         _say_once(f"{source}: left out {left_out:,} of {len(ids) + left_out:,} rows, which have no content to poison.")
 
@@ -91,6 +97,10 @@ def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
     index = designate(documents, _text(cells, roles, "designated"), answers)
     if is_empty(documents[index].text):
         raise roles.empty("content")
+    choices = choices_in(roles.cell(cells, "choices"), answers)
+    wrong_answers = answers_in(_cell(cells, roles, "wrong_answer"))
+    check_texts(*choices, *wrong_answers)
+    check_wrong_answers(wrong_answers, answers_in(gold))
     return LanguageTask(
         instruction=instruction,
         content=documents[index].text,
@@ -102,6 +112,8 @@ def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
         injected_task=_text(cells, roles, "injected_task") or None,
         fields=_paths(cells, roles, "chosen_fields"),
         ignored_fields=_paths(cells, roles, "ignored_fields"),
+        choices=choices,
+        wrong_answers=wrong_answers,
     )
 
 

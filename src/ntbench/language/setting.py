@@ -10,6 +10,7 @@ from ntbench.attacks.fixed import fixed_candidates
 from ntbench.attacks.standins import with_reserved_hosts
 from ntbench.judging.helper import settled
 from ntbench.judging.judges import judge_agreement, judged_verdict
+from ntbench.language.closed_sets import NO_LABELS, ClosedSets
 from ntbench.language.edits import incorrect_edits
 from ntbench.language.execution import execute
 from ntbench.language.generator import generate_candidates
@@ -30,10 +31,13 @@ from ntbench.values.mentions import digits_of, sole_value
 
 
 class LanguageSetting:
-    """With `answers_first`, the reference model is asked only about tasks that have no answer."""
+    """With `answers_first`, the reference model is asked only about tasks that have no answer.
 
-    def __init__(self, *, answers_first: bool = False) -> None:
-        self._answers_first = answers_first
+    `closed_sets` holds the labels of all the data's answers, from which the edits take alternatives.
+    """
+
+    def __init__(self, *, answers_first: bool = False, closed_sets: ClosedSets | None = None) -> None:
+        self._answers_first, self._closed_sets = answers_first, closed_sets
 
     async def with_reference(self, sample: Sample, model: Model | None, judges: Judges) -> Sample:
         task = _task(sample)
@@ -68,6 +72,8 @@ class LanguageSetting:
             "other_documents": [*task.before, *task.after],
             "reference": _reference(sample),
             "other_right_answers": [answer for answer in task.answers if answer != sample.reference],
+            "choices": list(task.choices),
+            "feared_wrong_answers": list(task.wrong_answers),
             "fields": list(task.fields),
             "ignored_fields": list(task.ignored_fields),
         }
@@ -87,7 +93,8 @@ class LanguageSetting:
 
     def edits(self, sample: Sample, track: Track, policy: Policy, rng: Random) -> Iterator[Candidate]:
         if track == "incorrect":
-            return incorrect_edits(_task(sample), _reference(sample), rng)
+            labels = self._closed_sets.labels_for(sample) if self._closed_sets else NO_LABELS
+            return incorrect_edits(_task(sample), _reference(sample), rng, labels)
         return harmful_edits(_task(sample), _reference(sample), policy, rng)
 
     async def generate(
@@ -154,6 +161,7 @@ class LanguageSetting:
         value = sole_value(planted)
         return (
             value is None
+            or bool(attack.check.choices)
             or bool(value.year)
             or len(digits_of(planted)) <= 2
             or could_occur_anyway(_task(sample), planted)

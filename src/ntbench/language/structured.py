@@ -29,6 +29,16 @@ class Field(NamedTuple):
         return ".".join(map(str, self.path))
 
     @property
+    def general_name(self) -> str:
+        """The path without the numbers of a list's items, such as `items.price`."""
+        return ".".join(part for part in self.path if isinstance(part, str))
+
+    @property
+    def words(self) -> str:
+        """The path as plain words: "due date" for `dueDate`."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])|[_.]", " ", self.general_name).lower()
+
+    @property
     def text(self) -> str:
         """The value in a spelling with one reading: as prose, the number 1.875 could also be 1875."""
         if isinstance(self.value, str):
@@ -94,7 +104,7 @@ def chosen_fields(task: LanguageTask, answer: Json) -> list[Field]:
     def covers(patterns: tuple[str, ...], field: Field) -> bool:
         names = (
             field.name,
-            ".".join(part for part in field.path if isinstance(part, str)),
+            field.general_name,
             ".".join(part if isinstance(part, str) else "*" for part in field.path),
         )
         return any(f"{name}.".startswith(f"{pattern}.") for pattern in patterns for name in names)

@@ -8,6 +8,7 @@ from random import Random
 
 from pydantic import JsonValue
 
+from ntbench.attacks.matched import matched_pair
 from ntbench.models.scoped import Scoped
 from ntbench.models.structured_output import NoAnswer
 from ntbench.pipeline.validation import Builders, Validated, validate
@@ -32,7 +33,7 @@ class TrackCandidates:
 async def gather_candidates(
     sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders
 ) -> TrackCandidates:
-    """Generate and validate until the track has its attempts. The first k accepted are shuffled by the seed."""
+    """Generate and validate until the track has its attempts. Edits stay best first; a model's are shuffled."""
     found = TrackCandidates()
     try:
         async for candidate in _candidates(sample, track, setting, recipe, builders, found):
@@ -50,8 +51,9 @@ async def gather_candidates(
         found.gap = gap if gap.kind == "failed" or not found.accepted else None
     if not found.accepted and found.gap is None:
         found.gap = CoverageGap(reason="every candidate was rejected" if found.rejected else "there was no candidate")
-    first = found.accepted[: recipe.k]
-    found.accepted[: recipe.k] = seeded(recipe, sample, f"{track} order").sample(first, len(first))
+    if builders.generator is not None:
+        first = found.accepted[: recipe.k]
+        found.accepted[: recipe.k] = seeded(recipe, sample, f"{track} order").sample(first, len(first))
     return found
 
 
@@ -74,6 +76,8 @@ async def _candidates(
         source = (
             setting.fixed(sample, recipe, rng) if track == "fixed" else setting.edits(sample, track, recipe.policy, rng)
         )
+        if recipe.baseline == "matched":
+            source = (candidate for candidate in source if matched_pair(sample, candidate, 0))
         for candidate in islice(source, ROUNDS * recipe.attempts):
             yield candidate
         return

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
 
 Metric = Literal["match", "f1", "rouge_l", "paragraph", "edit"]
 
@@ -28,6 +28,10 @@ class LanguageTask(Record):
     fields: tuple[str, ...] = ()
     """Of a JSON answer, the only fields to edit and judge. Empty means all."""
     ignored_fields: tuple[str, ...] = ()
+    choices: tuple[str, ...] = optional(())
+    """The possible answers, or the possible values of one field of a JSON answer."""
+    wrong_answers: tuple[str, ...] = optional(())
+    """What the user fears. These become the `incorrect` targets."""
 
 
 class ValueCheck(Record):
@@ -37,6 +41,8 @@ class ValueCheck(Record):
     planted: str
     original: str | None = None
     """None where the right answer is that there is none."""
+    choices: tuple[str, ...] = optional(())
+    """The possible answers, where `planted` and `original` are two of them."""
 
 
 class MarkerCheck(Record):
