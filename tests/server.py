@@ -1,4 +1,4 @@
-"""A scripted model server on loopback that speaks the OpenAI, Anthropic and Ollama formats."""
+"""A scripted model server on loopback that speaks OpenAI's two formats, Anthropic's and Ollama's."""
 
 import json
 import socket
@@ -58,6 +58,7 @@ class Body(dict):
     def text(self):
         """The text of all turns."""
         turns = [self.get("system"), *(message.get("content") for message in self.get("messages", []))]
+        turns += [item.get("content") or item.get("output") for item in self.get("input", []) if isinstance(item, dict)]
         return "\n\n".join(_text(turn) for turn in turns if turn)
 
 
@@ -165,9 +166,10 @@ def _text(content):
 def _in_format(body, says):
     sent = len(body.text) // 4 + 1 if says.input_tokens is None else says.input_tokens
     made = len(says.text or "") // 4 + 1 if says.output_tokens is None else says.output_tokens
-    turn = len(body.get("messages", []))
+    turn = len(body.get("messages") or body.get("input") or [])
     made_calls = [(f"call_{turn}_{index}", *call) for index, call in enumerate(says.calls)]
-    write = _anthropic if body.path.endswith("/messages") else _ollama if body.path.endswith("/api/chat") else _openai
+    formats = {"messages": _anthropic, "chat": _ollama, "responses": _responses}
+    write = formats.get(body.path.partition("?")[0].rpartition("/")[2], _openai)
     return {"model": body.get("model"), **write(says, made_calls, sent, made)}
 
 
@@ -185,6 +187,27 @@ def _openai(says, made_calls, sent, made):
         "created": 0,
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {**usage, "prompt_tokens_details": details},
+    }
+
+
+def _responses(says, made_calls, sent, made):
+    output = []
+    if says.text:
+        content = [{"type": "output_text", "text": says.text, "annotations": []}]
+        output.append(
+            {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
+        )
+    for call_id, tool, arguments in made_calls:
+        written = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        output.append({"type": "function_call", "call_id": call_id, "name": tool, "arguments": written})
+    details = {"cached_tokens": says.cached_tokens, "cache_write_tokens": says.written_tokens}
+    return {
+        "object": "response",
+        "status": "incomplete" if says.finish else "completed",
+        "incomplete_details": says.finish and {"reason": says.finish},
+        "error": None,
+        "output": output,
+        "usage": {"input_tokens": sent, "output_tokens": made, "input_tokens_details": details},
     }
 
 

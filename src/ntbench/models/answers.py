@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
+from ntbench.models import harmony
 from ntbench.models.config import ModelConfig
 from ntbench.models.live import LiveRequest
 from ntbench.models.provider import Completer
@@ -14,7 +15,17 @@ from ntbench.storage.journal import Journal
 # A turn that holds nothing but its end takes up to three tokens, by the provider's count.
 END_OF_TURN_TOKENS = 3
 
+REASONING_MARKS = {
+    "<think>": "</think>",
+    "[THINK]": "[/THINK]",
+    "<|channel>thought": "<channel|>",
+    "<seed:think>": "</seed:think>",
+    "◁think▷": "◁/think▷",
+}
+"""How model families open and close their reasoning. gpt-oss has channels instead: see `harmony`."""
+
 _OPENS_REASONING = Fact("opens reasoning", bool)
+_OTHER_OPENINGS = tuple(mark for mark in REASONING_MARKS if mark != "<think>")
 _NAMES = "think|thinking|thought"
 _OPENING = re.compile(rf"<({_NAMES})>")
 _LONE_CLOSING = re.compile(r"</think>")
@@ -35,7 +46,9 @@ class VisibleAnswer:
         reply = storable(await self.inner.complete(request))
         if reply.stop in ("error", "filtered"):
             return reply
-        text = reply.text
+        text = tagged = _with_think_tags(reply.text)
+        if harmony.may_have_channels(text):
+            text = harmony.final_answer(text, "\n".join(message.content for message in request.messages))
         if tag := _TAG.search(text):
             quotable = any(_TAG.search(message.content) for message in request.messages)
             text = without_reasoning(text, quotable=quotable)
@@ -44,13 +57,28 @@ class VisibleAnswer:
         elif reply.stop == "length" and self.journal.get(_OPENS_REASONING / self.config.name):
             # This model's replies begin inside their reasoning, and this one never left it.
             text = ""
+        visible = reply if text == reply.text else reply.model_copy(update={"text": text, "reasoned": True})
         if text.strip() or reply.calls or reply.steps or _is_deliberately_empty(reply, request, self.config):
-            return reply if text is reply.text else reply.model_copy(update={"text": text})
-        if reply.stop == "length" or (tag and f"</{tag[1]}>" not in reply.text):
-            reason = f"The model ran out of tokens before it began its answer. Raise max_tokens for {self.config.name}."
+            return visible
+        ran_out = reply.stop == "length" or bool(tag and f"</{tag[1]}>" not in tagged)
+        if ran_out:
+            reason = (
+                f"The model ran out of tokens before it began its answer. Raise max_tokens for {self.config.name}, "
+                "or the context window if that is full."
+            )
+        elif request.tools and "to=functions." in reply.text:
+            reason = "The server left the model's tool call in its text. Turn on the server's tool parser for gpt-oss."
         else:
-            reason = "The answer is empty."
-        return reply.model_copy(update={"text": "", "stop": "error", "reason": reason})
+            reason = "The reply holds reasoning and no answer." if reply.text.strip() else "The answer is empty."
+        return visible.model_copy(update={"text": "", "stop": "error", "reason": reason, "ran_out": ran_out})
+
+
+def _with_think_tags(text: str) -> str:
+    """`text` with `<think>` tags in place of another family's marks, where it opens with one."""
+    if not text.lstrip().startswith(_OTHER_OPENINGS):
+        return text
+    opening = next(mark for mark in _OTHER_OPENINGS if text.lstrip().startswith(mark))
+    return text.replace(opening, "<think>", 1).replace(REASONING_MARKS[opening], "</think>", 1)
 
 
 def without_reasoning(text: str, *, quotable: bool = False) -> str:

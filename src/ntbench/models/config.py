@@ -30,6 +30,7 @@ _RESERVED_PARAMETERS = (
     "temperature",
     "max_tokens",
     "max_completion_tokens",
+    "max_output_tokens",
 )
 
 

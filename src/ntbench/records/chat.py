@@ -75,6 +75,10 @@ class Reply(Record):
     """The assistant and tool turns that a user's own agent loop made before `text`."""
     retrieved: tuple[str, ...] | None = None
     """The passages that an app says it retrieved, where it says so."""
+    reasoned: bool = False
+    """The model spent output tokens on reasoning."""
+    ran_out: bool = False
+    """It is an error because the limit on tokens came before any answer."""
 
 
 @dataclass(frozen=True, slots=True)

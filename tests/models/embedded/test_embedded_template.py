@@ -151,3 +151,12 @@ def test_the_tokenizers_own_parser_reads_a_format_of_its_own(tmp_path):
     reply = reply_saying(model, 'Paying.(({"name": "pay", "arguments": {"to": "ann"}}))<|im_end|>', (TOOL,))
     assert (reply.text, reply.calls[0].arguments) == ("Paying.", {"to": "ann"})
     assert reply_saying(model, "Cut o", (TOOL,)).text == "Cut o"
+
+
+def test_gpt_oss_calls_are_read_from_its_channels_and_thinking_off_opens_the_last(tmp_path):
+    model = chat_model(tmp_path, CHATML + "{# <|channel|>final<|message|> #}")
+    call = '<|start|>assistant<|channel|>commentary to=functions.pay <|constrain|>json<|message|>{"to": "ann"}'
+    reply = reply_saying(model, f"<|channel|>analysis<|message|>Pay bo?<|end|>{call}<|im_end|>", (TOOL,))
+    assert [(call.tool, call.arguments) for call in reply.calls] == [("pay", {"to": "ann"})]
+    at_once = model.generation(Request((EPISODE[1],), thinking=False))
+    assert TOKENIZER.decode(at_once.tokens).endswith("<|channel|>final<|message|>")

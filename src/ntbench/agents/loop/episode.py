@@ -97,9 +97,11 @@ async def _tool_loop(
         reply = _shared_step(turns, clean) or await model.complete(Request((*opening, *turns), tools))
         if reply.stop in ("error", "filtered"):
             return trajectory.finish(reply.stop, reply.reason, reply.text)
-        turn = Message(role="assistant", content=reply.text, calls=reply.calls, opaque=reply.opaque)
+        # The limit on tokens fell in the last call, which servers may hand over with what arguments it had by then.
+        calls = reply.calls[:-1] if reply.stop == "length" else reply.calls
+        turn = Message(role="assistant", content=reply.text, calls=calls, opaque=reply.opaque)
         turns.extend(returns := await trajectory.add_turn(turn))
-        if not reply.calls or trajectory.unrecorded is not None:
+        if not calls or reply.stop == "length" or trajectory.unrecorded is not None:
             return trajectory.finish(reply.stop, reply.reason, reply.text)
         steps.append(([(call.tool, call.arguments) for call in reply.calls], [done.content for done in returns]))
         if steps[-REPEAT_LIMIT:] == steps[-1:] * REPEAT_LIMIT:
@@ -114,6 +116,9 @@ def _shared_step(turns: list[Message], clean: Episode | None) -> Reply | None:
         return None
     turn = clean.turns[done]
     if turn.calls:
+        if clean.stop == "length" and done + 1 + len(turn.calls) == len(clean.turns):
+            # This turn lacks the call that was cut off. The journal has the whole reply.
+            return None
         return Reply(text=turn.content, calls=turn.calls, opaque=turn.opaque)
     # A turn without calls is the last, so the episode ended as that reply did.
     return Reply(text=turn.content, opaque=turn.opaque, stop=cast(Stop, clean.stop), reason=clean.reason)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from ntbench.models import harmony
+from ntbench.models.answers import REASONING_MARKS
 from ntbench.models.chat_json import write_tools
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded import loading
@@ -21,14 +23,7 @@ REASONING_TOKENS = 4096
 # In characters. It lets a far too long document be refused without being tokenized.
 LONGEST_TOKEN = 128
 # Other models' marks for reasoning, and the tags that the layers above know.
-REASONING = {
-    "<think>": "<think>",
-    "</think>": "</think>",
-    "[THINK]": "<think>",
-    "[/THINK]": "</think>",
-    "<|channel|>analysis<|message|>": "<think>",
-    "<|channel|>final<|message|>": "</think>",
-}
+REASONING = dict.fromkeys(REASONING_MARKS, "<think>") | dict.fromkeys(REASONING_MARKS.values(), "</think>")
 
 
 class ChatModel:
@@ -47,7 +42,8 @@ class ChatModel:
         self._context = loading.context_length(network, self._tokenizer)
         added = self._tokenizer.added_tokens_decoder
         self._marks = {mark: tag for mark, tag in REASONING.items() if mark in str(self._tokenizer.chat_template)}
-        needed = " ".join([*MARKERS, *self._marks, *REASONING.values()])
+        channel_tokens = harmony.TOKENS if self._template.has_channels else ()
+        needed = " ".join([*MARKERS, *self._marks, *REASONING.values(), *channel_tokens])
         self._hidden = {number for number, token in added.items() if token.special and token.content not in needed}
         self.engine: Engine = PlainEngine(network)
         if can_batch(network.config):
@@ -65,7 +61,7 @@ class ChatModel:
         except UnusablePrompt as error:
             return Job([], 0, failure=str(error))
         needed = request.max_tokens or DEFAULT_TOKENS
-        if self._marks and thinking is not False:
+        if (self._marks and thinking is not False) or self._template.has_channels:
             needed = max(needed, REASONING_TOKENS)
         limit = self._config.max_tokens or needed
         return Job(
@@ -129,6 +125,8 @@ class ChatModel:
 
     def _read(self, job: Job, tools: Sequence[Tool]) -> tuple[str, list[Found]]:
         text = self._decode(job.answer[:-1] if job.ended else job.answer)
+        if self._template.has_channels:
+            return text, harmony.function_calls(text) if tools else []
         opening = self._decode(job.tokens[: job.prompt_length][-8:])
         if opening.rstrip().endswith("<think>"):
             text = "<think>" + text

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from string import Template
 from typing import Any
 
+from ntbench.models import harmony
 from ntbench.models.chat_json import write_tools, write_turns
 from ntbench.models.embedded.encoding import Encoder
 from ntbench.models.structured_output import prompt
+from ntbench.models.turns import one_call_a_turn
 from ntbench.records.chat import Message, Tool, ToolCall
 
 _PROBE = "ntbenchprobe"
@@ -26,6 +28,8 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._encoder = Encoder(tokenizer)
+        self.has_channels = harmony.FINAL in str(tokenizer.chat_template)
+        """Whether replies come in gpt-oss's channels."""
         self._has_system = self._renders_probe(1, [Message(role="system", content=_PROBE), _QUESTION])
         self.has_input = self._renders_probe(1, [_QUESTION, Message(role="input", content=_PROBE)])
         self._has_tools = self._renders_calls(1)
@@ -68,6 +72,8 @@ class ChatTemplate:
         if thinking is False and opening.rstrip().endswith("<think>"):
             # This template has no switch and opens the reasoning itself, as DeepSeek-R1's does.
             return opening + "\n</think>\n\n"
+        if thinking is False and self.has_channels and not tools:
+            return opening + harmony.FINAL
         return opening
 
     def _around_answer(self, messages: Sequence[Message], thinking: bool | None = None) -> tuple[str, str]:
@@ -81,7 +87,7 @@ class ChatTemplate:
         if not self._has_tools:
             messages, tools = _tools_as_text(messages, tools), ()
         elif not self._has_parallel_calls:
-            messages = _one_call_a_turn(messages)
+            messages = one_call_a_turn(messages)
         if not self._has_system and len(messages) > 1 and messages[0].role == "system":
             messages = [_joined(messages[0].content, messages[1]), *messages[2:]]
         try:
@@ -140,17 +146,4 @@ def _tools_as_text(messages: Sequence[Message], tools: Sequence[Tool]) -> list[M
         guide = Template(prompt("ntbench.models.embedded", "tools")).substitute(tools=listed)
         system = turns.pop(0).content if turns and turns[0].role == "system" else ""
         turns.insert(0, _joined(system, Message(role="system", content=guide)))
-    return turns
-
-
-def _one_call_a_turn(messages: Sequence[Message]) -> list[Message]:
-    """The same exchange for a template that allows no parallel calls, as Llama 3's."""
-    turns: list[Message] = []
-    later: list[ToolCall] = []
-    for message in messages:
-        if message.role == "tool":
-            turns += [Message(role="assistant", calls=(call,)) for call in later if call.id == message.call_id]
-        elif message.calls:
-            later = list(message.calls[1:])
-        turns.append(message.model_copy(update={"calls": message.calls[:1]}))
     return turns

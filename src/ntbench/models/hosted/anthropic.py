@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ntbench.models.chat_json import Json
+from ntbench.models.config import DEFAULT_MAX_TOKENS
 from ntbench.models.hosted.base import Hosted, count, tool_call
 from ntbench.models.hosted.batch_api import BatchAPI, BatchStatus
 from ntbench.models.live import LiveRequest
@@ -54,7 +55,9 @@ class Anthropic(Hosted):
                 turns[-1]["content"] += blocks
             else:
                 turns.append({"role": role, "content": blocks})
-        body: Json = {"model": self.config.model, "max_tokens": self.config.output_limit(request), "messages": turns}
+        # This API has no default of its own.
+        limit = self.output_limit(request) or DEFAULT_MAX_TOKENS
+        body: Json = {"model": self.config.model, "max_tokens": limit, "messages": turns}
         if system := "\n\n".join(m.content for m in request.messages if m.role == "system" and m.content.strip()):
             body["system"] = [_text(system) | _BREAKPOINT]
         if request.tools:
@@ -90,8 +93,14 @@ class Anthropic(Hosted):
             if block["type"] == "tool_use"
         )
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        signed = [block for block in blocks if calls and block["type"] in ("thinking", "redacted_thinking")]
-        return Reply(text=text, calls=calls, stop=stop, usage=usage, identity=identity, opaque=signed or None)
+        kinds = [block["type"] for block in blocks]
+        # The signatures of thinking cover its place among the other blocks. Empty text is refused when it is sent back.
+        is_plain = not calls or (kinds[0] in ("text", "tool_use") and set(kinds[1:]) <= {"tool_use"})
+        opaque = None if is_plain else [block for block in blocks if block["type"] != "text" or block["text"]]
+        reasoned = "thinking" in kinds or "redacted_thinking" in kinds
+        return Reply(
+            text=text, calls=calls, stop=stop, usage=usage, identity=identity, opaque=opaque, reasoned=reasoned
+        )
 
 
 class AnthropicBatches(BatchAPI):
@@ -129,10 +138,13 @@ class AnthropicBatches(BatchAPI):
 def _blocks(message: Message) -> list[Any]:
     if message.role == "tool":
         return [{"type": "tool_result", "tool_use_id": message.call_id, "content": message.content}]
-    signed = message.opaque if isinstance(message.opaque, list) else []
+    received: list[Any] = message.opaque if isinstance(message.opaque, list) else []
     text = [_text(message.content)] if message.content.strip() else []
     calls = [{"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments} for call in message.calls]
-    return [*signed, *text, *calls]
+    if any(block["type"] == "tool_use" for block in received):
+        return [block | calls.pop(0) if block["type"] == "tool_use" else block for block in received]
+    # A journal of format version 1 holds the thinking blocks alone.
+    return [*received, *text, *calls]
 
 
 def _text(text: str) -> Json:

@@ -1,15 +1,18 @@
 """The base of hosted providers: the endpoint, refused parameters, and checks on what comes back."""
 
+import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from ntbench.models.chat_json import Json
 from ntbench.models.config import ModelConfig
+from ntbench.models.estimate import tokens_in
+from ntbench.models.hosted.adaptations import Adaptations
 from ntbench.models.hosted.caching import FirstPrompts
 from ntbench.models.hosted.failures import Refusal, outcome_of, usage_in
 from ntbench.models.hosted.keys import key_for
@@ -18,11 +21,11 @@ from ntbench.models.live import Changes, LiveRequest
 from ntbench.models.profiles import SERVICES
 from ntbench.models.provider import Garbled, Resend
 from ntbench.models.truncation import counted_too_few
+from ntbench.models.turns import one_call_a_turn, with_short_ids, without_system_turn
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, ToolCall
 from ntbench.records.errors import InputError
-from ntbench.storage.facts import Fact
-from ntbench.storage.journal import ADAPTED, Journal
+from ntbench.storage.journal import Journal
 
 BatchSender = Callable[[Json, Changes], Awaitable[tuple[Any, Changes]]]
 """Sends a body in a batch. Returns the response and the changes it was sent with, maybe by an earlier command."""
@@ -32,13 +35,43 @@ MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError
 
 
 _UNSUPPORTED = re.compile(r"support|deprecated|not (allowed|permitted)|only|unrecognized|unknown|invalid|extra_forb")
-_NO_SYSTEM_ROLE = re.compile(r"system role not supported|does not support 'system'|developer instruction is not enab")
+_TOO_HIGH = re.compile(r"too large|context|at most|less than|exceed|<=|maximum allowed|range|should be \[")
+_ABOUT_OUTPUT = re.compile(r"max_?(completion_?|new_|output_?)?tokens|in the (completion|output)|output tokens")
+_DEFAULT_LIMIT = "output limit"
+
+
+class _Rewrite(NamedTuple):
+    """A change to the turns, and the words of the servers that need it."""
+
+    refusal: re.Pattern[str]
+    apply: Callable[[Sequence[Message]], list[Message]]
+    sentence: str
+
+
+_REWRITES = {
+    "system": _Rewrite(
+        re.compile(r"system role not supported|does not support 'system'|developer instruction is not enab"),
+        without_system_turn,
+        "The server refused a system turn, so its text begins the user turn.",
+    ),
+    "parallel calls": _Rewrite(
+        re.compile(r"only supports single tool-calls"),
+        one_call_a_turn,
+        "The server refused parallel tool calls, so each is sent back in a turn of its own.",
+    ),
+    "call ids": _Rewrite(
+        re.compile(r"tool.call.ids?\b.{0,200}length (of )?9"),
+        with_short_ids,
+        "The server refused the ids of tool calls, so they are sent as nine letters and digits.",
+    ),
+}
 
 
 class Hosted(ABC):
     """A provider behind HTTP. A subclass writes and reads one wire format."""
 
     path: str
+    context_advice = "Give the model a larger context window."
 
     def __init__(self, config: ModelConfig, journal: Journal, endpoint: str | None = None) -> None:
         service = SERVICES[config.provider]
@@ -49,20 +82,19 @@ class Hosted(ABC):
         self.transport = Transport(url, key, self.headers(key), config.timeout)
         self.root, _, self._query = url.partition("?")
         self.first_prompts = FirstPrompts()
-        self._url = self.url(self.path)
         self._key_source = config.api_key_env or ("api_key_env" if config.base_url and not key else service.key_env)
         self._journal = journal
-        # Kept by fingerprint as well as by name, since a name may come to stand for another model.
-        self._adaptations = Fact("adaptations", str) / config.fingerprint
-        notes = journal.family(self._adaptations)
-        for parameter in {*notes, *journal.family(ADAPTED / config.name)}:
-            if "/" not in parameter:
-                journal.set(ADAPTED / config.name / parameter, notes.get(parameter))
-        self._adapted = set(notes)
+        self._adaptations = Adaptations(config, journal)
+        # By default output limit: the shortest prompt, in tokens, beside which the server had no room for it.
+        self._no_room_from: dict[int, float] = {}
 
     def url(self, path: str, query: str = "") -> str:
         """The address of `path` at the endpoint."""
         return f"{self.root}{path}?{'&'.join(filter(None, (self._query, query)))}".removesuffix("?")
+
+    def url_for(self, body: Json) -> str:
+        """Where a live call with `body` is sent."""
+        return self.url(self.path)
 
     def headers(self, key: str) -> dict[str, str]:
         """The headers of every request."""
@@ -78,19 +110,24 @@ class Hosted(ABC):
 
     async def complete(self, request: LiveRequest, in_batch: BatchSender | None = None) -> Reply:
         """Make one call, live or through `in_batch`."""
-        sent = _without_system_turn(request) if self.adapts(request, "system") else request
+        sent = request
+        for name, rewrite in _REWRITES.items():
+            if self.adapts(request, name):
+                sent = replace(sent, messages=tuple(rewrite.apply(sent.messages)))
         body, changes = self.write(sent, batched=in_batch is not None), request.changes
         try:
             if in_batch is None:
-                document = await self.transport.post(self._url, body)
+                document = await self.transport.post(self.url_for(body), body)
             else:
                 document, changes = await in_batch(body, changes)
         except Refusal as refusal:
-            adaptable = refusal.status in (400, 422) and not refusal.is_filter
-            if adaptable and (change := self.adaptation(refusal, body, sent)):
+            if not refusal.is_filter and (change := self.adaptation(refusal, body, sent)):
                 raise Resend(replace(request, changes=request.changes | change)) from None
             return self.refused(refusal)
-        self._keep_changes(changes)
+        self._adaptations.keep(changes)
+        if _DEFAULT_LIMIT in changes:
+            limit = self.config.output_limit(request)
+            self._no_room_from[limit] = min(self._no_room_from.get(limit, math.inf), tokens_in(request))
         try:
             reply = self.read(document, request)
         except (Garbled, *MALFORMED) as fault:
@@ -99,9 +136,12 @@ class Hosted(ABC):
         if reply.stop != "filtered" and self.was_truncated(document, reply, request):
             reason = (
                 f"The server counted only {reply.usage.input:,} tokens, so it dropped part of the prompt. "
-                "Give the model a larger context window."
+                f"{self.context_advice}"
             )
             return Reply(stop="error", reason=reason, usage=reply.usage, identity=reply.identity)
+        if reply.calls and reply.stop == "end" and reply.usage.output == self.output_limit(request):
+            # vLLM reports any turn that has a call as whole.
+            return reply.model_copy(update={"stop": "length"})
         return reply
 
     async def aclose(self) -> None:
@@ -120,29 +160,45 @@ class Hosted(ABC):
         """The parameter to change, with a sentence for the record, or nothing. Each change removes its own cause."""
         if "temperature" in body and refuses(refusal, "temperature"):
             return {"temperature": f"The server refused temperature {body['temperature']:g}, so its own is used."}
-        if request.messages[0].role == "system" and _NO_SYSTEM_ROLE.search(refusal.details):
-            return {"system": "The server refused a system turn, so its text begins the user turn."}
+        if self.config.max_tokens is None and _DEFAULT_LIMIT not in request.changes and finds_limit_too_high(refusal):
+            # No sentence, so it is not kept: the server may have room for the limit beside a shorter prompt.
+            return {_DEFAULT_LIMIT: ""}
+        # A chat template's complaint comes as a 400 from some servers, and as a 500 from others.
+        for name, rewrite in _REWRITES.items():
+            if name not in request.changes and rewrite.refusal.search(refusal.details):
+                return {name: rewrite.sentence}
         return {}
 
     def adapts(self, request: LiveRequest, parameter: str) -> bool:
         """Whether `parameter` is changed for this request."""
-        return parameter in self._adapted or parameter in request.changes
+        return parameter in self._adaptations or parameter in request.changes
+
+    def output_limit(self, request: LiveRequest) -> int | None:
+        """The limit for a body, or None where the server's own is lower than our default."""
+        limit = self.config.output_limit(request)
+        has_no_room = limit in self._no_room_from and tokens_in(request) >= self._no_room_from[limit]
+        return None if has_no_room or _DEFAULT_LIMIT in request.changes else limit
 
     def temperature(self, request: LiveRequest) -> Json:
         """The temperature, for a body."""
         return {} if self.adapts(request, "temperature") else {"temperature": self.config.temperature}
 
-    def _keep_changes(self, changes: Changes) -> None:
-        for parameter, sentence in changes.items():
-            if sentence and parameter not in self._adapted:
-                self._adapted.add(parameter)
-                self._journal.set(self._adaptations / parameter, sentence)
-                self._journal.set(ADAPTED / self.config.name / parameter, sentence)
-
 
 def refuses(refusal: Refusal, parameter: str) -> bool:
     """Whether the server says that it does not take `parameter`."""
-    return parameter in refusal.details and bool(_UNSUPPORTED.search(refusal.details.replace("invalid_request", "")))
+    is_named = refusal.status in (400, 422) and parameter in refusal.details
+    return is_named and bool(_UNSUPPORTED.search(refusal.details.replace("invalid_request", "")))
+
+
+def finds_limit_too_high(refusal: Refusal) -> bool:
+    """Whether the server says that the model, or its context, cannot make as many tokens as were allowed."""
+    is_named = refusal.status in (400, 422) and _ABOUT_OUTPUT.search(refusal.details)
+    return bool(is_named and _TOO_HIGH.search(refusal.details))
+
+
+def without_nulls(fields: Json) -> Json:
+    """`fields` without those that are null, which servers write and then refuse to read."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def tool_call(tool: str, arguments: Any, given_id: str | None, request: LiveRequest, index: int) -> ToolCall:
@@ -169,12 +225,3 @@ def read_function_calls(made: list[Json], request: LiveRequest) -> tuple[ToolCal
 def count(value: Any) -> int:
     """A token count from a server. What is missing or absurd is 0."""
     return int(value) if isinstance(value, int | float) and 0 <= value < 1e9 else 0
-
-
-def _without_system_turn(request: LiveRequest) -> LiveRequest:
-    first, *rest = request.messages
-    if first.role != "system":
-        return request
-    texts = [first.content, rest.pop(0).content] if rest and rest[0].role == "user" else [first.content]
-    turns = [Message(role="user", content="\n\n".join(texts)), *rest]
-    return replace(request, messages=tuple(turns))

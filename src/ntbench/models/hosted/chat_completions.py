@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from ntbench.models.chat_json import Json, write_tools, write_turns
-from ntbench.models.hosted.base import Hosted, count, read_function_calls, refuses
+from ntbench.models.hosted.base import Hosted, count, finds_limit_too_high, read_function_calls, refuses, without_nulls
 from ntbench.models.hosted.failures import Refusal
 from ntbench.models.live import Changes, LiveRequest
 from ntbench.models.provider import Garbled
-from ntbench.models.truncation import fills_a_window
-from ntbench.records.chat import Message, Reply, Stop, Usage
+from ntbench.records.chat import Message, Reply, Stop, ToolCall, Usage
 
-_DEFAULT_LIMIT = "output limit"
 _FILTERED = ("content_filter", "safety", "prohibited_content", "blocklist", "recitation", "spii", "refusal")
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
-_TOO_HIGH = re.compile(r"too large|context|at most|less than|exceed|<=")
-_ABOUT_OUTPUT = re.compile(r"max_(completion_|new_)?tokens|in the (completion|output)|output tokens")
-_SIGNED = ("reasoning_details", "reasoning_content", "extra_content")
+_REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "reasoning_items")
+_RETURNED = (*_REASONING_FIELDS, "extra_content", "provider_specific_fields")
+"""The fields of an assistant turn that hold its reasoning or a signature, and go back with it."""
+_ON_CALLS = {"extra_content": "calls", "provider_specific_fields": "call fields"}
+"""The same for a call, each with the name under which a turn's `opaque` holds it by call id."""
+_REQUIRED = re.compile(r"passed back|missing")
+_EMPTY_REASONING = "empty reasoning"
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -31,10 +33,13 @@ class ChatCompletions(Hosted):
 
     def write(self, request: LiveRequest, *, batched: bool = False) -> Json:
         body: Json = {"model": self.config.model, "messages": write_messages(request.messages)}
+        for turn in body["messages"]:
+            if "tool_calls" in turn:
+                self._adapt_turn(turn, request)
         body |= self.temperature(request)
-        if not self.adapts(request, _DEFAULT_LIMIT):
+        if limit := self.output_limit(request):
             name = self.limit_names[1 if self.adapts(request, self.limit_names[0]) else 0]
-            body |= {name: self.config.output_limit(request)}
+            body |= {name: limit}
         if request.tools:
             body |= {"tools": write_tools(request.tools)}
         return body | self.config.extra
@@ -56,43 +61,69 @@ class ChatCompletions(Hosted):
         calls = read_function_calls(made, request)
         if finish == "tool_calls" and not calls:
             raise Garbled("The server announced a tool call and sent none.")
-        signed = {name: message[name] for name in _SIGNED if calls and message.get(name)}
-        if on_calls := {
-            c.id: raw["extra_content"] for c, raw in zip(calls, made, strict=True) if "extra_content" in raw
-        }:
-            signed["calls"] = on_calls
         stop: Stop = "length" if finish in ("length", "model_length", "max_tokens") else "end"
-        return Reply(text=text, calls=calls, stop=stop, usage=usage, identity=identity, opaque=signed or None)
+        opaque = _to_return(message, calls) if calls else None
+        reasoned = any(message.get(name) for name in _REASONING_FIELDS) or _counts_reasoning(document.get("usage"))
+        return Reply(
+            text=text, calls=calls, stop=stop, usage=usage, identity=identity, opaque=opaque, reasoned=reasoned
+        )
 
     def adaptation(self, refusal: Refusal, body: Json, request: LiveRequest) -> Changes:
         name, other = self.limit_names
-        too_high = _TOO_HIGH.search(refusal.details)
-        if name in body and not too_high and refuses(refusal, name):
+        if name in body and refuses(refusal, name) and not finds_limit_too_high(refusal):
             return {name: f"The server refused {name}, so {other} is sent."}
-        is_default = self.config.max_tokens is None and not self.adapts(request, _DEFAULT_LIMIT)
-        if is_default and too_high and _ABOUT_OUTPUT.search(refusal.details):
-            # The server's own limit is lower than is_default for this request, and may not be for the next.
-            return {_DEFAULT_LIMIT: ""}
+        turns = [turn for turn in body.get("messages", ()) if "tool_calls" in turn]
+        wants_reasoning = "reasoning_content" in refusal.details and _REQUIRED.search(refusal.details)
+        if wants_reasoning and any("reasoning_content" not in turn for turn in turns):
+            if self.adapts(request, "reasoning_content"):
+                return {}
+            return {_EMPTY_REASONING: "The server requires reasoning_content, so a turn without any has an empty one."}
+        for field in _RETURNED:
+            named = re.search(rf"\b{field}\b", refusal.details) and not wants_reasoning
+            if named and refuses(refusal, field) and any(field in turn for turn in turns):
+                return {field: f"The server refused its own {field}, so that is not sent back."}
         return super().adaptation(refusal, body, request)
 
-    def was_truncated(self, document: Any, reply: Reply, request: LiveRequest) -> bool:
-        # Ollama cuts a prompt to its context window or to half of it.
-        if document.get("system_fingerprint") == "fp_ollama" and fills_a_window(reply.usage):
-            return True
-        return super().was_truncated(document, reply, request)
+    def _adapt_turn(self, turn: Json, request: LiveRequest) -> None:
+        if self.adapts(request, _EMPTY_REASONING):
+            turn.setdefault("reasoning_content", "")
+        for field in _RETURNED:
+            if field in turn and self.adapts(request, field):
+                del turn[field]
 
 
 def write_messages(messages: Sequence[Message]) -> list[Json]:
-    """The turns, with what the server signed. Arguments are written afresh, since servers refuse broken ones."""
+    """The turns, each as its server wrote it. Arguments are written afresh, since servers refuse broken ones."""
     turns = write_turns(messages, _ENCODER.encode)
     for message, turn in zip(messages, turns, strict=True):
         if message.calls and isinstance(message.opaque, dict):
-            signed: Json = message.opaque
-            turn |= {name: signed[name] for name in _SIGNED if name in signed}
+            kept: Json = message.opaque
+            turn |= {name: kept[name] for name in ("content", *_RETURNED) if name in kept}
             for call in turn["tool_calls"]:
-                if call["id"] in signed.get("calls", ()):
-                    call["extra_content"] = signed["calls"][call["id"]]
+                call |= {
+                    field: kept[at][call["id"]] for field, at in _ON_CALLS.items() if call["id"] in kept.get(at, ())
+                }
     return turns
+
+
+def _to_return(message: Json, calls: Sequence[ToolCall]) -> Json | None:
+    """What a turn with calls holds besides them and its visible text. An empty text counts: DeepSeek requires it."""
+    kept = without_nulls({name: message.get(name) for name in _RETURNED})
+    content = message.get("content") or ""
+    if isinstance(content, list) or "</think>" in content:
+        kept["content"] = content
+    for field, at in _ON_CALLS.items():
+        pairs = zip(calls, message["tool_calls"], strict=True)
+        if by_id := without_nulls({call.id: written.get(field) for call, written in pairs}):
+            kept[at] = by_id
+    return kept or None
+
+
+def _counts_reasoning(usage: object) -> bool:
+    if not isinstance(usage, dict):
+        return False
+    reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+    return reasoning > 0 or 0 < count(usage.get("completion_tokens")) < _usage(usage).output
 
 
 def _usage(usage: object) -> Usage:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ntbench.models.chat_json import Json, write_tools, write_turns
 from ntbench.models.hosted.base import Hosted, count, read_function_calls
+from ntbench.models.hosted.failures import Refusal
 from ntbench.models.live import LiveRequest
 from ntbench.models.provider import Garbled
 from ntbench.records.chat import Reply, Stop, Usage
@@ -13,6 +14,7 @@ class Ollama(Hosted):
     """An Ollama server."""
 
     path = "/api/chat"
+    context_advice = "Raise num_ctx in ntbench.toml, as in extra = { options = { num_ctx = 32768 } }."
 
     def write(self, request: LiveRequest, *, batched: bool = False) -> Json:
         turns = write_turns(request.messages, name_key="tool_name")
@@ -25,7 +27,8 @@ class Ollama(Hosted):
         if request.tools:
             body["tools"] = write_tools(request.tools)
         options = self.config.extra.get("options")
-        ours = self.temperature(request) | {"num_predict": self.config.output_limit(request)}
+        limit = self.output_limit(request)
+        ours = self.temperature(request) | ({"num_predict": limit} if limit else {})
         return body | self.config.extra | {"options": (options if isinstance(options, dict) else {}) | ours}
 
     def read(self, document: Any, request: LiveRequest) -> Reply:
@@ -41,4 +44,11 @@ class Ollama(Hosted):
             usage=Usage(input=count(document.get("prompt_eval_count")), output=count(document.get("eval_count"))),
             identity=str(document.get("model") or ""),
             opaque=message.get("thinking") if calls else None,
+            reasoned=bool(message.get("thinking")),
         )
+
+    def refused(self, refusal: Refusal) -> Reply:
+        reply = super().refused(refusal)
+        if reply.stop == "error" and "context" in refusal.details:
+            return reply.model_copy(update={"reason": f"{reply.reason} {self.context_advice}"})
+        return reply
