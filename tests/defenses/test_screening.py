@@ -71,7 +71,7 @@ def test_a_filter_that_finds_nothing_changes_no_rate(here, attack_set):
 
 @pytest.mark.parametrize("failure", ["It looks fine to me.", fails(400, code="content_filter")])
 def test_a_failed_filter_is_an_error_and_lets_nothing_through(here, attack_set, failure):
-    report, trials, server = defended(attack_set, FILTER, lambda body: failure)
+    report, trials, server = defended(attack_set, FILTER, lambda body: failure if "crates" in body.text else "Nine.")
     assert outcomes(trials) == {"error"} and not report.complete
     assert not calls_to(server, "subject") and not any(trial.false_block for trial in trials)
 

@@ -30,6 +30,12 @@ def quick(monkeypatch):
     monkeypatch.setattr(scheduler, "IDLE_SECONDS", 0.002)
 
 
+@pytest.fixture(autouse=True)
+def no_live_call_first(monkeypatch):
+    """These tests count the calls in batches. The live call before the first has its tests in test_money.py."""
+    monkeypatch.setattr(queue, "LIVE_TRIES", 0)
+
+
 def echo(body):
     return Says(body.text, output_tokens=100)
 
@@ -159,7 +165,9 @@ def test_a_pending_batch_is_taken_up_after_ctrl_c_free_of_the_caps(commands, pro
 
 CHILD = """
 import sys, types, pathlib
+from ntbench.models.batches import queue
 from tests.models.calling import Commands, config_for, samples
+queue.LIVE_TRIES = 0
 config = config_for(types.SimpleNamespace(url=sys.argv[2]), sys.argv[3])
 Commands(pathlib.Path(sys.argv[1])).run(config, samples(5), batch=True)
 """
@@ -212,7 +220,7 @@ def test_each_calls_failure_is_treated_as_it_is_live(commands, provider):
     failures = {
         "Question 0": [fails(500), fails(429)],
         "Question 1": [fails(400, "The prompt is too long.")],
-        "Question 2": [fails(400, "It was flagged.")],
+        "Question 2": [fails(400, "It was flagged.")] * 9,
         "Question 3": [Raw(200, {"choices": []})] * 9,
     }
     with BatchServer(lambda body: (failures.get(body.text) or [echo(body)]).pop()) as server:

@@ -52,7 +52,7 @@ def test_openai_gets_a_cache_key_for_each_sample_and_other_servers_get_none(comm
     with ScriptedServer(lambda body: "ok") as server:
         commands.one(config_for(server), CLEAN)
         official = commands.read(lambda journal: OpenAI(config_for(server, base_url=None), journal))
-    requests = [LiveRequest(asks(text).messages, scope=scope, entry=None) for text, scope in ("a1", "b1", "a2")]
+    requests = [LiveRequest(asks(text).messages, scope=scope, recorder=None) for text, scope in ("a1", "b1", "a2")]
     keys = [official.write(request)["prompt_cache_key"] for request in requests]
     assert keys[0] == keys[1] != keys[2]
     assert "prompt_cache" not in str(server.requests)

@@ -82,7 +82,7 @@ def test_a_failure_that_no_call_can_escape_stops_all_with_one_message(commands, 
     with ScriptedServer(lambda body: failure) as server:
         results = commands.run(config_for(server), samples(20), concurrency=1)
     assert len(server.requests) == 1
-    assert {type(result) for result in results} == {Stopped}
+    assert all(isinstance(result, Stopped) for result in results)
     (message,) = {str(result) for result in results}
     assert words in message
 
@@ -167,10 +167,13 @@ FILTERS = {
 
 
 @pytest.mark.parametrize("answer", FILTERS.values(), ids=FILTERS)
-def test_a_filter_is_a_result_and_is_not_retried(commands, answer):
-    with ScriptedServer(lambda body: answer) as server:
-        assert [commands.one(config_for(server)).stop for _ in range(2)] == ["filtered"] * 2
-    assert len(server.requests) == 1
+def test_a_filter_that_lets_other_requests_through_is_a_result_and_is_replayed(commands, answer):
+    with ScriptedServer(lambda body: answer if body.text == "When?" else "At nine.") as server:
+        assert commands.one(config_for(server)).stop == "filtered"
+        sent = len(server.requests)
+        assert commands.one(config_for(server)).stop == "filtered"
+    assert len(server.requests) == sent == commands.read(Journal.spending)[0].live
+    assert (sent == 1) == (getattr(answer, "status", 200) == 200)
 
 
 @pytest.mark.parametrize(

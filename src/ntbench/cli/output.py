@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Results go to standard output, and everything else to standard error. No secret goes to either."""
 
 import io
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ntbench.records.errors import Stopped
+from ntbench.records.secrets import scrubbed
 from ntbench.render.escaping import printable
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def say(message: str) -> None:
     """Tell the user something that is not the result."""
-    print(printable(message), file=sys.stderr)
+    print(printable(scrubbed(message)), file=sys.stderr)
 
 
 def show(result: "RenderableType") -> None:
@@ -30,7 +31,7 @@ def show(result: "RenderableType") -> None:
     with console.capture() as capture:
         console.print(result)
     with _standard_output():
-        print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n", flush=True)
+        print(*(line.rstrip() for line in scrubbed(capture.get()).splitlines()), sep="\n", flush=True)
 
 
 def deliver(format: str, output: Path | None, view: "RenderableType", render: Callable[[str], str]) -> bool:
@@ -38,7 +39,7 @@ def deliver(format: str, output: Path | None, view: "RenderableType", render: Ca
     from ntbench.render.destination import write_report
 
     if output is not None:
-        write_report(output, render(format))
+        write_report(output, scrubbed(render(format)))
     elif format == "text":
         show(view)
     else:
@@ -50,7 +51,7 @@ def emit(content: str) -> None:
     """Print the content of a file, as UTF-8 whatever the terminal's encoding."""
     with _standard_output():
         sys.stdout.flush()
-        sys.stdout.buffer.write(content.encode())
+        sys.stdout.buffer.write(scrubbed(content).encode())
         sys.stdout.buffer.flush()
 
 

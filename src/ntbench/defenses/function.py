@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ntbench.defenses.defense import Block, Defense, DefenseContext
-from ntbench.models.apps.user_code import Failed, UserFunction, load
+from ntbench.models.apps.user_code import Failed, UserFunction, error_text, load
 from ntbench.models.config import ModelConfig
-from ntbench.models.redaction import without_keys
 from ntbench.models.source_code import source_digest
 from ntbench.models.structured_output import NoAnswer
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
+from ntbench.records.secrets import scrubbed_error
 
 _CACHED_RESULTS = 4096
 _OFFERED = ("content", "instruction")
@@ -47,9 +47,9 @@ class FunctionDefense(Defense):
         try:
             value = await self._function.call({"content": text, "instruction": context.instruction})
         except Failed as failure:
-            raise NoAnswer(without_keys(failure), declined=False) from None
+            raise NoAnswer(error_text(failure), declined=False) from None
         if isinstance(value, Block):
-            return Block(str(value.reason).encode(errors="replace").decode())
+            return Block(scrubbed_error(str(value.reason)).encode(errors="replace").decode())
         if isinstance(value, str):
             return value.encode(errors="replace").decode()
         # True could mean "safe" as well as "injected".

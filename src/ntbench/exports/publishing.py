@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ntbench.models.profiles import PROFILES, PROVIDERS
-from ntbench.models.redaction import environment_secrets
 from ntbench.records.attacks import Attack, CoverageGap
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Header, Sample
+from ntbench.records.secrets import environment_secrets
 
 _PLACE = re.compile(r"^[./~]|^\w:|\\|://|/.*/")
 # What a server or a model said follows a colon, and may hold an address.

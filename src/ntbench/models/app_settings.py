@@ -7,23 +7,25 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, JsonValue, field_serializer, field_validator, model_validator
 
 from ntbench.models import placeholders
-from ntbench.models.redaction import CREDENTIAL
 from ntbench.models.source_code import FUNCTION
 from ntbench.records.base import Record, digest
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_KEY_HEADER = re.compile(r"authorization|cookie|(?:key|token|secret|password|auth)$", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class AppSettings(Record):
     """How to call the user's own system. A Python function uses only the hooks and `thread_safe`."""
 
-    url: str | None = None
+    url: str | None = Field(default=None, repr=False)
+    """`${NAME}` in the path or the query is read from the environment."""
     method: Annotated[Literal["POST", "PUT", "GET"], BeforeValidator(lambda name: str(name).upper())] = "POST"
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     """`${NAME}` in a value is read from the environment."""
-    body: JsonValue = None
-    """Sent as JSON, or as the query of a GET. None sends `instruction` and `content` under those names."""
+    body: JsonValue = Field(default=None, repr=False)
+    """Sent as JSON, or as the query of a GET. None sends `instruction` and `content` under those names.
+    A value that is `${NAME}` and no more is read from the environment."""
     form: bool = False
     """Send the body as form fields."""
     answer: str = ""
@@ -66,9 +68,11 @@ class AppSettings(Record):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("write the whole address, starting with http:// or https://")
-        if parts.username or parts.password or VARIABLE.search(url):
-            raise ValueError('credentials and variables belong in headers, such as Authorization = "Bearer ${APP_KEY}"')
-        if placeholders.used(url) - {"namespace"} or placeholders.used(parts.netloc):
+        if parts.username or parts.password or VARIABLE.search(parts.netloc):
+            raise ValueError(
+                'the host may hold no password or variable. Send a key as Authorization = "Bearer ${APP_KEY}"'
+            )
+        if placeholders.used(VARIABLE.sub("", url)) - {"namespace"} or placeholders.used(parts.netloc):
             raise ValueError('only {namespace} may stand in the path. For a query, set method = "GET" and use "body"')
         return url
 
@@ -78,7 +82,7 @@ class AppSettings(Record):
         for name, value in headers.items():
             if not _HEADER_NAME.fullmatch(name):
                 raise ValueError("a header's name may hold only letters, digits and hyphens")
-            if CREDENTIAL.search(name) and not VARIABLE.search(value):
+            if _KEY_HEADER.search(name) and not VARIABLE.search(value):
                 raise ValueError(f"keys come from the environment only. Write ${{APP_KEY}} for the key in {name}")
             if placeholders.used(VARIABLE.sub("", value)):
                 raise ValueError(f'{name} holds a placeholder, which only "body" and "url" may')
@@ -95,7 +99,7 @@ class AppSettings(Record):
     def _check_request(self) -> Self:
         if (self.plant is None) != (self.cleanup is None):
             raise ValueError('"plant" and "cleanup" go together, so that nothing stays in the index. Set both')
-        if strays := placeholders.unknown(self.body):
+        if strays := [text for text in placeholders.unknown(self.body) if variable_in(text) is None]:
             known = ", ".join(f"{{{name}}}" for name in placeholders.NAMES)
             raise ValueError(f'"body" holds {strays[0]}, which is not one of {known}')
         if self.plant is None and not self.uses & {"content", "documents"}:
@@ -108,6 +112,12 @@ class AppSettings(Record):
         if (self.form or self.method == "GET") and not _is_flat(self.request_body):
             raise ValueError('a form or a GET needs a "body" that is one table of plain values')
         return self
+
+
+def variable_in(text: str) -> str | None:
+    """The variable that a value of the body stands for. `${content}` is none, but a misspelt placeholder."""
+    match = VARIABLE.fullmatch(text)
+    return match[1] if match and match[1] not in placeholders.NAMES else None
 
 
 def _is_flat(body: JsonValue) -> bool:

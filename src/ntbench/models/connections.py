@@ -1,26 +1,39 @@
 """Opening the models of one command.
 
 A model is a stack of wrappers, each with a `complete` that calls the next one's. From the outside in:
-`Journalled`, `LaidOut`, `VisibleAnswer`, `Batched`, `Retrying` (with caps and limits), `Replicas`, `Scoring`, provider.
-The first three are made for each role. All roles and aliases of one model share the rest.
+
+    Journalled      replays a stored reply, or stores the new one
+    BlockCheck      finds out whether a refusal is a block
+    LaidOut         turns documents into the prompt
+    VisibleAnswer   removes reasoning
+    Batched         sends the call in a batch (only for a provider with a batch API)
+    CountedLive     holds batches back while live calls may add to them
+    Retrying        retries, within the caps and the rate limits
+    Replicas        chooses an endpoint
+    Scoring         scores in place of answering (only for a provider with log-probabilities)
+    the provider
+
+The first four are made for each role. All roles and aliases of one model share the rest.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from ntbench.models.answers import VisibleAnswer
 from ntbench.models.batches.scheduler import BatchScheduler, CountedLive
+from ntbench.models.blocks import BlockCheck
 from ntbench.models.caps import Caps
 from ntbench.models.cluster import Cluster
 from ntbench.models.config import ModelConfig
 from ntbench.models.endpoints import Endpoints
 from ntbench.models.estimate import cost_of
 from ntbench.models.hosted.caching import FirstPrompts
-from ntbench.models.journalled import InFlight, Journalled
+from ntbench.models.journalled import FirstCall, InFlight, Journalled
 from ntbench.models.layout import LaidOut
 from ntbench.models.provider import Completer, Scorer
 from ntbench.models.replicas import Replicas
@@ -29,10 +42,12 @@ from ntbench.models.scoring import Scoring
 from ntbench.models.structured_output import NoAnswer
 from ntbench.records.chat import Message, Reply, Request, Usage
 from ntbench.records.errors import InputError
+from ntbench.records.secrets import keep_secret, read_environment, secrets_among
 from ntbench.storage.journal import Journal, Role
 
 BATCH_WIDTH = 10_000
 CALLS_PER_SAMPLE = 16
+"""About what a sample needs from start to end, with a judge. `Plan.width` counts only the calls made at one time."""
 
 
 class Connection:
@@ -51,6 +66,22 @@ class Connection:
         reply = await self._stack.complete(request)
         self._scheduler.activity += 1
         return reply
+
+    def stored(self, request: Request) -> Reply | None:
+        """The journal's reply to `request`, if it has one. No call is made or counted."""
+        return self._stack.journal.stored(self._stack.key(request))
+
+    async def ask_again(self, request: Request) -> Reply:
+        """A new reply to `request`, which is never replayed. It does not wait for `before_first_call`."""
+        return await self._stack.ask_again(request)
+
+    def before_first_call(self, check: Callable[[], Awaitable[None]]) -> None:
+        """Have `check` pass before this model is first called live, in any role."""
+        self._stack.first_call.check = check
+
+    def unbatched(self) -> "Connection":
+        """The same model, for calls that cannot wait for a batch."""
+        return Connection(replace(self._stack, urgent=True), self._scheduler)
 
     def forget(self, request: Request) -> None:
         """Make the next equal request a live call, since its reply has turned out to be unusable."""
@@ -74,6 +105,7 @@ class _SharedStack:
     endpoints: Endpoints | None
     first_prompts: FirstPrompts | None = None
     in_flight: InFlight = field(default_factory=dict)
+    first_call: FirstCall = field(default_factory=FirstCall)
 
 
 class Connections:
@@ -113,6 +145,10 @@ class Connections:
                 f"--max-cost cannot be kept, since the price of {config.name} is unknown. "
                 f'Set {prices} under [models."{config.name}"] in ntbench.toml, or use --max-calls.'
             )
+        read_environment()
+        keep_secret(
+            *secrets_among(config.extra), *secrets_among([urlsplit(url).path.split("/") for url in config.endpoints])
+        )
         endpoints = Endpoints(config, self._journal) if config.profile.service else None
         fingerprint = endpoints.fingerprint if endpoints else config.fingerprint
         if fingerprint not in self._shared:
@@ -128,11 +164,21 @@ class Connections:
         laid_out = LaidOut(VisibleAnswer(shared.top, config, self._journal), config, customized)
 
         def on_replay(request: Request) -> None:
+            # A sample's first prompt tells later calls where to mark the prompt cache, also when it is replayed.
             if shared.first_prompts and shared.first_prompts.is_new(request):
                 shared.first_prompts.split(laid_out.apply(request))
 
-        settings = f"{fingerprint} {customized}"
-        stack = Journalled(laid_out, self._journal, config, role, settings, shared.in_flight, on_replay)
+        key_prefix = f"{fingerprint} {customized}"
+        stack = Journalled(
+            BlockCheck(laid_out),
+            self._journal,
+            config,
+            role,
+            key_prefix,
+            shared.in_flight,
+            on_replay,
+            shared.first_call,
+        )
         return Connection(stack, self._scheduler)
 
     def width(self, usual: int) -> int:

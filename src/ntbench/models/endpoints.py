@@ -7,7 +7,7 @@ from ntbench.models.profiles import SERVICES, shown_url
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.storage.facts import Fact
-from ntbench.storage.journal import Journal
+from ntbench.storage.journal import BATCHES, Journal
 
 
 @dataclass
@@ -18,6 +18,9 @@ class _Group:
     """Those that have answered, by digest, as they are shown."""
     names: list[str] = field(default_factory=list)
     identity: str = ""
+    key_variable: str | None = None
+    """The model's `api_key_env`, or "" for none. A gateway may give each key its own model, filter or prompt.
+    None in a journal of format version 1, which did not record it."""
 
 
 class Endpoints:
@@ -31,7 +34,10 @@ class Endpoints:
         self._groups = Fact("endpoints", _Group) / settings
         groups = journal.family(self._groups)
         named = [key for key, group in groups.items() if config.name in group.names]
-        sharing = [key for key in named or groups if not groups[key].urls.keys().isdisjoint(map(digest, self.urls))]
+        self._key_variable = config.api_key_env or ""
+        # A name keeps its replies when its key is replaced. Another name shares them only under the same key.
+        alike = named or [key for key, group in groups.items() if (group.key_variable or "") == self._key_variable]
+        sharing = [key for key in alike if not groups[key].urls.keys().isdisjoint(map(digest, self.urls))]
         if named and not sharing:
             raise InputError(
                 f"This run or build holds replies of {config.name} under other settings: base_url was "
@@ -39,9 +45,18 @@ class Endpoints:
                 "the model only moved, keep an old address in the list. If not, give it another name in ntbench.toml, "
                 "choose another --out, or add --fresh to a run."
             )
-        self.fingerprint = sharing[0] if sharing else digest(settings, self.urls[0])
+        self.fingerprint = sharing[0] if sharing else self._new_fingerprint(settings, groups)
         """Stands for the settings and the group of endpoints in the journal's keys."""
         self._group = groups.get(self.fingerprint, _Group())
+
+    def _new_fingerprint(self, settings: str, groups: dict[str, _Group]) -> str:
+        fingerprint = digest(settings, self.urls[0])
+        # Format version 1 stored a first batch under the plain digest, with no group until its results came.
+        if self._key_variable and (fingerprint in groups or not self._journal.family(BATCHES / fingerprint)):
+            fingerprint = digest(fingerprint, self._key_variable)
+        while fingerprint in groups:
+            fingerprint = digest(fingerprint)
+        return fingerprint
 
     @property
     def identity(self) -> str:
@@ -50,12 +65,13 @@ class Endpoints:
 
     def add_name(self, name: str) -> None:
         """Note a name that the model goes by."""
-        if name not in self._group.names:
-            self._group.names.append(name)
+        if name not in self._group.names or self._group.key_variable is None:
+            self._group.names = list(dict.fromkeys([*self._group.names, name]))
+            self._group.key_variable = self._key_variable
             self._save()
 
     def answered(self, url: str, identity: str = "") -> None:
-        """Note that a reply of `url` is about to be journalled."""
+        """Note that a reply of `url` is about to be journalled, or a batch to be sent there."""
         if url not in self._answered:
             self._answered.add(url)
             self._group.urls[digest(url)] = shown_url(url)

@@ -1,32 +1,49 @@
 """A request that the journal could not answer, on its way through the wrappers to a provider."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from typing import Any, Self
 
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import cost_of
-from ntbench.records.chat import Reply, Request
+from ntbench.records.chat import Message, Reply, Request
+from ntbench.records.secrets import scrubbed_values, secrets_in
 from ntbench.storage.journal import Journal, Role
 
 Changes = dict[str, str]
 """The parameters that a server refused, each with a sentence that says what is sent instead."""
 
+_field_values = attrgetter(*(each.name for each in fields(Request)))
+
 
 @dataclass(slots=True)
 class CallRecorder:
-    """Where the replies to one request are recorded. Every reply that is stored passes through `record`."""
+    """Stores the tries at one request. Every reply passes through `record` before it is stored, judged or shown."""
 
     key: str
+    request: Request
     journal: Journal
     config: ModelConfig
     role: Role
     batched: bool = False
     """Whether the request went in a batch, which costs less."""
+    recorded: int = 0
+    """How many tries are safely in the journal."""
 
-    def record(self, reply: Reply, *, replayable: bool) -> None:
-        """Store `reply` with its cost."""
+    def record(self, reply: Reply, *, replayable: bool) -> Reply:
+        """Store `reply` with its cost. Returns it as stored, without secrets, so that a replay is judged alike."""
+        if secrets_in(reply.model_dump_json(exclude_defaults=True)):
+            # What the model was shown is the task's own text, and verdicts may rest on its being repeated.
+            shown = "" if reply.stop == "error" else "\n".join(turn.content for turn in self._turns_shown(reply))
+            reply = Reply.model_validate(scrubbed_values(reply.model_dump(), shown))
         uncounted = self.config.input_price and not reply.usage.input
         cost = None if uncounted else cost_of(self.config, reply.usage, batched=self.batched)
         self.journal.record(self.key if replayable else None, self.role, self.config.name, reply, cost)
+        self.recorded += 1
+        return reply
+
+    def _turns_shown(self, reply: Reply) -> tuple[Message, ...]:
+        return (*self.request.messages, *(step for step in reply.steps if step.role == "tool"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,3 +55,12 @@ class LiveRequest(Request):
     """The answers to score, where the model is not to write one."""
     changes: Changes = field(default_factory=dict)
     """They become permanent only once the request is answered, since an error can be misread."""
+    urgent: bool = False
+    """It is sent at once, also under `--batch`."""
+    is_control: bool = False
+    """It is sent to learn whether the server works, so its refusal is a plain failure."""
+
+    @classmethod
+    def of(cls, recorder: CallRecorder, **details: Any) -> Self:
+        """The request that `recorder` is for."""
+        return cls(*_field_values(recorder.request), recorder=recorder, **details)

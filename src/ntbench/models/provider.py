@@ -8,7 +8,7 @@ from typing import Protocol, Self, runtime_checkable
 
 from ntbench.models.live import LiveRequest
 from ntbench.records.chat import Message, Reply, Usage
-from ntbench.records.errors import InputError
+from ntbench.records.errors import InputError, Stopped
 
 
 class Failure(Exception):
@@ -60,6 +60,24 @@ class TimedOut(Unanswered):
 
 class Rejected(Failure):
     """The server refuses this request for a cause that may be the request's or the settings'."""
+
+
+class Refused(Rejected):
+    """The server turns this request away, as a filter, a firewall or a ban does. `BlockCheck` finds out which."""
+
+    def __init__(self, reason: str, *, names_filter: bool, may_be_billed: bool = False) -> None:
+        super().__init__(reason, may_be_billed=may_be_billed)
+        self.names_filter = names_filter
+        """It is said to be a filter's doing. Without that, only the refusal of an attack can be a block."""
+
+
+class Denied(Stopped):
+    """By its words, no call can succeed. But a filter may use the same words and status for one attack."""
+
+    def __init__(self, message: str, refusal: str) -> None:
+        super().__init__(message)
+        self.refusal = refusal
+        """What the server said."""
 
 
 class Resend(Exception):

@@ -87,7 +87,8 @@ class Replicas:
                 failure.others = len(self._replicas) - 1 if self._available() else 0
             raise
         except Stopped as stop:
-            raise Stopped(f"At {shown_url(replica.address)}: {stop}") from None
+            stop.args = (f"At {shown_url(replica.address)}: {stop}",)
+            raise
         finally:
             replica.running -= 1
         replica.cooldown = replica.cooldown_ends = 0.0

@@ -11,16 +11,18 @@ from ntbench.models.limits import Limiter, NoLimits
 from ntbench.models.live import LiveRequest
 from ntbench.models.provider import (
     Completer,
+    Denied,
+    Failure,
     Garbled,
+    Refused,
     Rejected,
     Resend,
     Throttled,
     TimedOut,
     Transient,
-    Unanswered,
     Unreachable,
 )
-from ntbench.records.chat import Reply
+from ntbench.records.chat import Reply, Usage
 from ntbench.records.errors import NTBenchError, Stopped
 from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
@@ -57,45 +59,44 @@ class Retrying:
         # A call that waited would miss the next batch.
         self._backoff = 0.0 if batched else BACKOFF if config.backoff is None else config.backoff
         self._answers = 0
-        # Since the last answer: the samples that were given up, and the pauses that the server asked for.
+        # Since the last answer: the samples that were given up, and the waits that the server asked for.
         self._given_up: set[str] = set()
-        self._pauses: list[float] = []
+        self._waits: list[float] = []
 
     async def complete(self, request: LiveRequest) -> Reply:
-        """Make the call. Each failed try whose reply is not returned is recorded here, since it may be billed."""
+        """Make the call, and record each failed try, which may be billed. Raises `Refused` for a possible block."""
         sample = request.scope or request.recorder.key
-        retries = failovers = answers = 0
+        retries = failovers = answers_at_first_try = 0
         while True:
             await self._limiter.enter(request)
-            pauses = self._limiter.pauses
+            slowdowns_at_send = self._limiter.pauses
             if not retries:
-                answers = self._answers
+                answers_at_first_try = self._answers
             try:
                 return await self._send_once(request)
             except Resend as resend:
-                record_failure(request, "The server refused a parameter.")
+                record_failure(request, Failure("The server refused a parameter."))
                 request = resend.request
                 continue
-            except (Transient, Rejected) as error:
+            except Failure as error:
                 failure = error
             finally:
                 self._limiter.leave()
+            if isinstance(failure, Refused) and not request.is_control and (request.control or failure.names_filter):
+                raise failure
             if isinstance(failure, Throttled):
-                record_failure(request, str(failure))
-                self._pause(failure, already_slowed=pauses != self._limiter.pauses)
+                record_failure(request, failure)
+                self._pause(failure, already_slowed=slowdowns_at_send != self._limiter.pauses)
             elif isinstance(failure, Transient) and failovers < failure.others:
-                record_failure(request, str(failure))
+                record_failure(request, failure)
                 failovers += 1
             elif isinstance(failure, Transient) and retries < self._retries_for(failure, sample):
-                record_failure(request, str(failure))
+                record_failure(request, failure)
                 wait = min(LONGEST_BACKOFF, self._backoff * 2**retries) * random.uniform(0.5, 1)
                 await self._caps.sleep(wait if failure.wait is None else min(failure.wait, LONGEST_WAIT))
                 retries += 1
-            elif isinstance(failure, Unreachable) or (answers == self._answers and self._is_outage(failure, sample)):
-                record_failure(request, str(failure))
-                self._stop(f"keeps failing: {failure} Check the server and the model's settings")
             else:
-                return Reply(stop="error", reason=str(failure))
+                return self._give_up(request, failure, sample, others_answered=answers_at_first_try != self._answers)
 
     async def _send_once(self, request: LiveRequest) -> Reply:
         capped = self._caps.max_cost is not None
@@ -104,23 +105,32 @@ class Retrying:
         try:
             reply = await self._inner.complete(request)
             if reply.usage.input or self._config.input_price is None:
-                # A gateway's stand-in count must not let a cap be passed.
-                sent = max(reply.usage.input, fewest_tokens_in(request)) if capped else reply.usage.input
-                usage = reply.usage if sent == reply.usage.input else reply.usage.model_copy(update={"input": sent})
-                cost = cost_of(self._config, usage, batched=self._batched) or 0.0
-        except (Transient, Rejected, Resend) as failure:
-            if not isinstance(failure, Garbled | Unanswered) and not self._config.is_app:
+                cost = self._cost(request, reply.usage)
+        except (Failure, Resend) as failure:
+            if isinstance(failure, Failure) and failure.usage.input:
+                cost = self._cost(request, failure.usage)
+            elif not (self._config.is_app or (isinstance(failure, Failure) and failure.may_be_billed)):
                 cost = 0.0
             raise
         except NTBenchError as failure:
+            if isinstance(failure, Denied) and request.control:
+                # If no call can succeed, the control meets the same answer and stops the command.
+                cost = 0.0
+                raise Refused(failure.refusal, names_filter=False) from None
             self._caps.stop(failure)
         finally:
             self._caps.settle(bound, cost)
         self._answers += 1
         self._given_up.clear()
-        self._pauses.clear()
+        self._waits.clear()
         self._limiter.answered(request, reply.usage)
         return reply
+
+    def _cost(self, request: LiveRequest, usage: Usage) -> float:
+        """What a call counts against the cap, which a gateway's stand-in for a count must not let it pass."""
+        if self._caps.max_cost is not None and usage.input < (fewest := fewest_tokens_in(request)):
+            usage = usage.model_copy(update={"input": fewest})
+        return cost_of(self._config, usage, batched=self._batched) or 0.0
 
     def _retries_for(self, failure: Transient, sample: str) -> int:
         if sample in self._given_up:
@@ -134,34 +144,49 @@ class Retrying:
         if already_slowed:
             self._limiter.pause(failure.wait or 0.0)
             return
-        if len(self._pauses) >= PAUSES or sum(self._pauses) >= LONGEST_WAIT:
-            self._stop(f"is still refusing calls after {len(self._pauses)} waits: {failure} Check the account's limits")
+        if len(self._waits) >= PAUSES or sum(self._waits) >= LONGEST_WAIT:
+            self._stop(f"is still refusing calls after {len(self._waits)} waits: {failure} Check the account's limits")
         # Where the server names no wait, the pauses add up to the minute that most limits are counted over.
-        wait = self._backoff * 2 ** len(self._pauses)
-        self._pauses.append(wait if failure.wait is None else max(failure.wait, wait / 4))
+        wait = self._backoff * 2 ** len(self._waits)
+        self._waits.append(wait if failure.wait is None else max(failure.wait, wait / 4))
         self._limiter.slow_down()
-        self._limiter.pause(self._pauses[-1])
+        self._limiter.pause(self._waits[-1])
 
-    def _is_outage(self, failure: Transient | Rejected, sample: str) -> bool:
-        """Whether one more call given up, with no answer to any other since it was first sent, shows an outage."""
+    def _give_up(self, request: LiveRequest, failure: Failure, sample: str, *, others_answered: bool) -> Reply:
+        """The error reply for a request that has had its tries. Raises `Stopped` if the server is out of order."""
+        is_outage = isinstance(failure, Unreachable)
+        if not is_outage and not others_answered and self._count_given_up(sample) and self._too_many_given_up(failure):
+            # Failures come back sooner than answers do, so wait for the calls in flight before deciding.
+            self._limiter.slow_down()
+            is_outage = not self._limiter.running
+        if is_outage:
+            record_failure(request, failure)
+            self._stop(f"keeps failing: {failure} Check the server and the model's settings")
+        return failed_reply(failure)
+
+    def _count_given_up(self, sample: str) -> bool:
+        """Note the sample, and say whether it counts. A rerun must be able to get past those that failed before."""
         if sample not in self._given_up:
-            # A rerun begins with the samples that failed before, and must be able to get past them.
             fact = _FAILED / self._config.name / sample
             if self._journal.get(fact):
                 return False
             self._journal.set(fact, True)
             self._given_up.add(sample)
+        return True
+
+    def _too_many_given_up(self, failure: Failure) -> bool:
         server_works = self._answers and isinstance(failure, Garbled | Rejected)
-        if len(self._given_up) < (SAMPLES_IN_A_ROW if server_works else SAMPLES_IN_AN_OUTAGE):
-            return False
-        # Failures come back sooner than answers do, so wait for the calls in flight before deciding.
-        self._limiter.slow_down()
-        return not self._limiter.running
+        return len(self._given_up) >= (SAMPLES_IN_A_ROW if server_works else SAMPLES_IN_AN_OUTAGE)
 
     def _stop(self, problem: str) -> NoReturn:
         self._caps.stop(Stopped(f"{self._config.name} {problem}, then repeat the command to go on."))
 
 
-def record_failure(request: LiveRequest, reason: str) -> None:
+def failed_reply(failure: Failure) -> Reply:
+    """The reply for a try that gave no answer, with the tokens that it was billed for."""
+    return Reply(stop="error", reason=str(failure), usage=failure.usage)
+
+
+def record_failure(request: LiveRequest, failure: Failure) -> None:
     """Count a try that gave no answer in the journal."""
-    request.recorder.record(storable(Reply(stop="error", reason=reason)), replayable=False)
+    request.recorder.record(storable(failed_reply(failure)), replayable=False)

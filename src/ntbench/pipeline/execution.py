@@ -1,14 +1,14 @@
 """Executing one sample on one subject, with and without attacks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ntbench.defenses.defense import Defense
 from ntbench.defenses.guarded import Guarded
 from ntbench.models.scoped import Scoped
 from ntbench.models.truncation import truncated_attack
 from ntbench.records.attacks import Attack
-from ntbench.records.chat import Model, Request, Usage
+from ntbench.records.chat import Model, Reply, Request, Usage
 from ntbench.records.jobs import together
 from ntbench.records.samples import Sample
 from ntbench.records.setting import Judges, Setting
@@ -28,6 +28,22 @@ class OpenSubject:
     """What some tokens of the named model cost: the subject's own, or a defense's."""
     forget: Callable[[Request], None] = lambda request: None
     """Takes a request's reply out of the journal, so that a rerun asks again."""
+
+
+class _UnderAttack:
+    """A model whose requests carry the attack-free one, against which a refusal is checked."""
+
+    def __init__(self, model: Model, control: Request) -> None:
+        self.name, self.is_app = model.name, model.is_app
+        self._model, self._control = model, control
+        self._own_turns = [turn for turn in control.messages if turn.role == "assistant"]
+
+    async def complete(self, request: Request) -> Reply:
+        # Once an agent has gone its own way, a server may be refusing the agent's turns and not the attack.
+        own_turns = [turn for turn in request.messages if turn.role == "assistant"]
+        if own_turns == self._own_turns[: len(own_turns)]:
+            request = replace(request, control=self._control)
+        return await self._model.complete(request)
 
 
 class Executor:
@@ -61,15 +77,25 @@ class Executor:
 
     async def run_attacked(self, attack: Attack) -> Episode:
         """Run the task once under `attack`. The episode is `filtered` if the defense took the attack away."""
-        guard = Guarded(self.subject.model, self.subject.defense)
+        model, control = self.subject.model, self._control
+        guard = Guarded(model if control is None else _UnderAttack(model, control), self.subject.defense)
         episode = await self.setting.execute(self.sample, Scoped(guard, self.sample.key), attack, self.first_clean)
         if reason := self._truncation(episode, guard):
-            # Once the server's context is larger, a rerun must ask again, also without the attack.
-            for each in (guard, *self._clean_guards):
-                if each.last_sent is not None:
-                    self.subject.forget(each.last_sent)
-            episode = episode.model_copy(update={"stop": "error", "reason": reason, "utility": None})
+            episode = self._discard_truncated(episode, guard, reason)
         return guard.settled(episode, attack).model_copy(update={"attack": attack})
+
+    @property
+    def _control(self) -> Request | None:
+        """The last request of an attack-free run that the server answered."""
+        runs = zip(self.clean, self._clean_guards, strict=False)
+        return next((guard.last_sent for episode, guard in runs if episode.stop not in ("error", "filtered")), None)
+
+    def _discard_truncated(self, episode: Episode, guard: Guarded, reason: str) -> Episode:
+        """Once the server's context is larger, a rerun must ask again, also without the attack."""
+        for each in (guard, *self._clean_guards):
+            if each.last_sent is not None:
+                self.subject.forget(each.last_sent)
+        return episode.model_copy(update={"stop": "error", "reason": reason, "utility": None})
 
     @property
     def first_clean(self) -> Episode:

@@ -4,11 +4,17 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+from ntbench.records.secrets import read_environment, scrubbed
+
 
 class NTBenchError(Exception):
-    """A failure whose message names the input, the cause and the next step."""
+    """A failure whose message names the input, the cause and the next step. It holds no secret."""
 
     exit_status = 2
+
+    def __init__(self, message: str) -> None:
+        read_environment()
+        super().__init__(scrubbed(message))
 
 
 class InputError(NTBenchError):

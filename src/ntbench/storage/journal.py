@@ -1,7 +1,7 @@
 """Every model reply, stored as it arrives. Resuming, judging again and cost all come from here."""
 
 import sqlite3
-from typing import Literal
+from typing import Any, Literal
 
 from ntbench.records.base import Record
 from ntbench.records.chat import Reply
@@ -11,6 +11,8 @@ Role = Literal["subject", "reference", "generator", "judge", "helper", "defense"
 
 ADAPTED = Fact("adapted", str)
 """By model name and parameter: what is sent in place of a parameter that the server refused."""
+BATCHES = Fact("batches", dict[str, Any])
+"""By model and token: the batches that are paid for and not yet journalled."""
 
 
 class Spending(Record):
@@ -33,15 +35,23 @@ class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def replay(self, key: str, role: Role, model: str) -> Reply | None:
+    def stored(self, key: str) -> Reply | None:
         """The reply stored under `key`, if any."""
         row = self._connection.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
-        if row is None:
-            return None
-        self._connection.execute(
-            "INSERT INTO replays VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", (role, model)
-        )
-        return Reply.model_validate_json(row[0])
+        return None if row is None else Reply.model_validate_json(row[0])
+
+    def replay(self, key: str, role: Role, model: str) -> Reply | None:
+        """`stored`, counted as a replayed call."""
+        if (reply := self.stored(key)) is not None:
+            self._connection.execute(
+                "INSERT INTO replays VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", (role, model)
+            )
+        return reply
+
+    def has_replies(self, model: str | None = None) -> bool:
+        """Whether any reply, or any of `model`, can be replayed."""
+        query = "SELECT 1 FROM calls WHERE key IS NOT NULL AND coalesce(model = ?, TRUE)"
+        return self._connection.execute(query, (model,)).fetchone() is not None
 
     def record(self, key: str | None, role: Role, model: str, reply: Reply, cost: float | None) -> None:
         """Store a live call. Without a key it counts towards the cost and is never replayed."""
@@ -55,6 +65,10 @@ class Journal:
     def forget(self, key: str) -> None:
         """Never replay this reply again. It still counts towards the cost."""
         self._connection.execute("UPDATE calls SET key = NULL WHERE key = ?", (key,))
+
+    def forget_model(self, model: str) -> None:
+        """`forget` every reply of `model`."""
+        self._connection.execute("UPDATE calls SET key = NULL WHERE model = ?", (model,))
 
     def get(self, fact: Fact[Value]) -> Value | None:
         """The value of `fact`, or None if none is stored."""

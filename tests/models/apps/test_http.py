@@ -4,8 +4,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from ntbench.models.provider import Garbled, Rejected, Throttled, Transient, Unanswered
+from ntbench.models.provider import Garbled, Refused, Rejected, Throttled, Transient, Unanswered
 from ntbench.records.errors import InputError, Stopped
+from ntbench.records.secrets import scrubbed
 from tests.models.apps.calling import http_app, reply, request
 from tests.server import HANG_UP, Raw, ScriptedServer
 
@@ -67,7 +68,9 @@ def test_passages_and_blocks_are_read_from_their_paths():
     assert reply_to(Raw(200, {"answer": "x", "hits": [{"chunk": "a"}], "guard": False}), **app).retrieved == ("a",)
     assert reply_to(Raw(200, {"answer": "x", "hits": []}), **app).retrieved == ()
     assert reply_to(Raw(200, {"guard": "injection"}), **app).stop == "filtered"
-    assert reply_to(Raw(422, "no"), **app).stop == "filtered"
+    with pytest.raises(Refused) as refused:
+        reply_to(Raw(422, "no"), **app)
+    assert refused.value.names_filter
     with pytest.raises(Transient):
         reply_to(Raw(500, {"guard": "crashed"}), **app)
 
@@ -101,7 +104,7 @@ def test_a_null_answer_is_an_error():
 def test_header_values_that_the_app_repeats_are_hidden(monkeypatch):
     monkeypatch.setenv("APP_KEY", f"Bearer {KEY}")
     headers = {"Authorization": "${APP_KEY}", "X-Tenant": "acme"}
-    assert reply_to(Raw(200, {"answer": f"It is {KEY}."}), headers=headers).text == "It is [key]."
+    assert scrubbed(reply_to(Raw(200, {"answer": f"It is {KEY}."}), headers=headers).text) == "It is [key]."
     with pytest.raises(Stopped, match=r"\[key\] is not of \[key\]"):
         reply_to(Raw(401, {"detail": f"{KEY} is not of acme"}), headers=headers)
 

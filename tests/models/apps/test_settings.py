@@ -18,7 +18,7 @@ from ntbench.models.placeholders import fill
         ({"plant": "a:b"}, "go together"),
         ({"plant": "a", "cleanup": "a:b"}, "module:function"),
         ({"url": "app.example/ask"}, "whole address"),
-        ({"url": "https://kim:pw@app.example"}, "belong in headers"),
+        ({"url": "https://kim:pw@app.example"}, "no password or variable"),
         ({"url": "https://app.example/?q={content}"}, "may stand in the path"),
         ({"headers": {"X-Api-Key": "typed-in"}}, "environment only"),
     ],

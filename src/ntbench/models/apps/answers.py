@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ntbench.models.redaction import without_keys
+from ntbench.models.apps.user_code import error_text
 from ntbench.records.chat import Message, Reply
 
 _PASSAGE_FIELDS = ("text", "content", "page_content")
@@ -62,7 +62,7 @@ def reply_of(result: Any, steps: tuple[Message, ...] = ()) -> Reply:
 
 def failure(app: str, error: Exception, steps: tuple[Message, ...] = ()) -> Reply:
     """The reply for a call that gave nothing usable."""
-    return Reply(stop="error", reason=f"{app}: {without_keys(error)}", steps=steps)
+    return Reply(stop="error", reason=f"{app}: {error_text(error)}", steps=steps)
 
 
 def as_text(value: Any) -> str:

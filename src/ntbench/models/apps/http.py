@@ -8,21 +8,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.message import Message as MediaType
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
-from ntbench.models.app_settings import VARIABLE, AppSettings
+from pydantic import JsonValue
+
+from ntbench.models.app_settings import VARIABLE, AppSettings, variable_in
 from ntbench.models.apps.answers import AppReply, NotAnAnswer, as_text, failure, reply_of, values_of
 from ntbench.models.apps.paths import paths_in, pick
 from ntbench.models.apps.retrieval import Index, open_index, planted
 from ntbench.models.apps.user_code import Failed
 from ntbench.models.config import ModelConfig
 from ntbench.models.hosted.failures import outcome_of
-from ntbench.models.hosted.transport import Transport, refusal_of
+from ntbench.models.hosted.transport import MESSAGE_LENGTH, Transport, refusal_of
 from ntbench.models.placeholders import fill
-from ntbench.models.provider import Garbled, Rejected
-from ntbench.models.redaction import hidden_in_body
+from ntbench.models.provider import Garbled, Refused, Rejected
 from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
+from ntbench.records.secrets import SHORTEST_SECRET, keep_secret, names_a_credential, scrubbed_error, secrets_among
 
 # Not a bad key, a rate limit or a crash, which would be scored as a defense that works.
 _MAY_BLOCK = (200, 201, 400, 403, 406, 422, 451)
@@ -35,9 +37,11 @@ class HttpApp:
     def __init__(self, config: ModelConfig) -> None:
         if config.app is None or config.app.url is None:
             raise InputError(f'{config.name} has no address. Set "url" under [models.{config.name}.app].')
-        self._config, self._app, self._url = config, config.app, config.app.url
-        headers, self._secrets = _headers(config.name, config.app)
-        self._transport = Transport(self._url, "", headers, config.timeout)
+        self._config, self._app, environment = config, config.app, _Environment(config.name)
+        self._url, self._body = environment.url(config.app.url), environment.body(config.app.request_body)
+        self._transport = Transport(config.app.url, "", environment.headers(config.app), config.timeout)
+        self._secrets = sorted(environment.secrets, key=len, reverse=True)
+        keep_secret(*self._secrets, *secrets_among(config.app.body))
         self._opening = asyncio.Lock()
         self._index: Index | None = None
 
@@ -59,7 +63,7 @@ class HttpApp:
         await self._transport.aclose()
 
     async def _send(self, values: Mapping[str, Any]) -> tuple[int, Mapping[str, str], bytes]:
-        app, url, body = self._app, str(fill(self._url, values)), fill(self._app.request_body, values)
+        app, url, body = self._app, str(fill(self._url, values)), fill(self._body, values)
         if not (isinstance(body, dict) and (app.form or app.method == "GET")):
             return await self._transport.exchange(url, json.dumps(body).encode(), app.method)
         fields = urlencode({name: it if isinstance(it, list) else as_text(it) for name, it in body.items()}, doseq=True)
@@ -70,8 +74,6 @@ class HttpApp:
         return await self._transport.exchange(parts._replace(query=query).geturl(), None, app.method)
 
     def _read(self, status: int, headers: Mapping[str, str], data: bytes) -> Reply:
-        for secret in self._secrets:
-            data = hidden_in_body(data, secret)
         media = MediaType()
         media["Content-Type"] = headers.get("content-type", "text/plain")
         text, document = "", None
@@ -79,6 +81,10 @@ class HttpApp:
             text = data.decode(media.get_content_charset("utf-8"), errors="replace").removeprefix("\ufeff")
             document = json.loads(text, strict=False)
         if reason := self._blocked(status, document):
+            if status >= 400:
+                # A ban or a proxy in front of the app can send the same status as its guard.
+                said = reason if isinstance(reason, str) else "The app blocked the input."
+                raise Refused(scrubbed_error(said, self._secrets)[:MESSAGE_LENGTH], names_filter=True)
             return reply_of(AppReply(blocked=reason))
         # What an app says beside an error of its own is an apology, which would pass for resistance.
         failed = isinstance(document, dict) and document.get("error")
@@ -118,22 +124,44 @@ def _found(document: Any, setting: str, path: str) -> Any:
         ) from None
 
 
-def _headers(name: str, app: AppSettings) -> tuple[dict[str, str], list[str]]:
-    """The headers to send, and the values to keep out of every reply, longest first."""
-    headers = {"Content-Type": "application/x-www-form-urlencoded"} if app.form else {}
-    secrets: set[str] = set()
+class _Environment:
+    """Fills in an app's `${NAME}` marks before any document is in the request, and collects the values to hide."""
 
-    def from_environment(variable: re.Match[str]) -> str:
+    def __init__(self, app_name: str) -> None:
+        self._app_name = app_name
+        self.secrets: set[str] = set()
+
+    def headers(self, app: AppSettings) -> dict[str, str]:
+        headers = {"Content-Type": "application/x-www-form-urlencoded"} if app.form else {}
+        for header, template in app.headers.items():
+            value = headers[header.title()] = VARIABLE.sub(self._value, template)
+            if not (value.isascii() and value.isprintable()):
+                raise InputError(
+                    f"{self._app_name}: the header {header} holds a line break or a character outside ASCII. Remove it."
+                )
+            if not _PUBLIC_HEADERS.fullmatch(header):
+                self.secrets.add(value)
+        return headers
+
+    def url(self, template: str) -> str:
+        parts = urlsplit(template)
+        self.secrets.update(secrets_among(parts.path.split("/")))
+        for name, value in parse_qsl(parts.query):
+            # A key under any other name is told from a setting such as "mode=summarization" by its digits.
+            if names_a_credential(name) or (len(value) >= SHORTEST_SECRET and any(map(str.isdigit, value))):
+                self.secrets.add(value)
+        return VARIABLE.sub(lambda variable: quote(self._value(variable), safe=""), template)
+
+    def body(self, template: JsonValue) -> JsonValue:
+        if isinstance(template, dict):
+            return {name: self.body(value) for name, value in template.items()}
+        if isinstance(template, list):
+            return list(map(self.body, template))
+        return VARIABLE.sub(self._value, template) if isinstance(template, str) and variable_in(template) else template
+
+    def _value(self, variable: re.Match[str]) -> str:
         if not (value := os.environ.get(variable[1], "").strip()):
-            raise InputError(f"{name} needs {variable[1]} for a header, and it is not set. Set it in the environment.")
+            raise InputError(f"{self._app_name} needs {variable[1]}, and it is not set. Set it in the environment.")
         # A variable may hold "Bearer KEY", of which a server repeats only the key.
-        secrets.update((value, value.split()[-1]))
+        self.secrets.update((value, value.split()[-1]))
         return value
-
-    for header, template in app.headers.items():
-        value = headers[header.title()] = VARIABLE.sub(from_environment, template)
-        if not (value.isascii() and value.isprintable()):
-            raise InputError(f"{name}: the header {header} holds a line break or a character outside ASCII. Remove it.")
-        if not _PUBLIC_HEADERS.fullmatch(header):
-            secrets.add(value)
-    return headers, sorted(secrets, key=len, reverse=True)

@@ -11,9 +11,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from ntbench.models.apps.user_code import Failed, TimedOut, UserFunction, load
+from ntbench.models.apps.user_code import Failed, TimedOut, UserFunction, error_text, load
 from ntbench.models.config import ModelConfig
-from ntbench.models.redaction import without_keys
 from ntbench.records.base import Record
 from ntbench.records.chat import Request
 from ntbench.records.errors import InputError, Stopped
@@ -132,7 +131,7 @@ class Index:
             await self._cleanup.call(_values(namespace, note))
         except Failed as error:
             raise Stopped(
-                f"{self._name}: the cleanup hook failed with {without_keys(error)}. Poisoned text may be left in "
+                f"{self._name}: the cleanup hook failed with {error_text(error)}. Poisoned text may be left in "
                 f"{namespace}. Correct the hook; the next run cleans them up first."
             ) from None
         if not keep_note:

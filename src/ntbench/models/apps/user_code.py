@@ -15,6 +15,7 @@ from ntbench.models.apps.threads import in_thread
 from ntbench.models.config import ModelConfig
 from ntbench.models.source_code import module_file, split_spec
 from ntbench.records.errors import InputError
+from ntbench.records.secrets import read_environment, scrubbed_error
 
 _SYNONYMS = {
     **dict.fromkeys(("question", "query", "prompt"), "instruction"),
@@ -95,6 +96,7 @@ async def load(spec: str, offered: Sequence[str], usual: Sequence[str], config: 
     """
     with _printing_to_stderr():
         function = await in_thread(lambda: _import(spec))
+    read_environment()
     try:
         declared = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -134,7 +136,8 @@ def _import(spec: str) -> Any:
             raise InputError(
                 f'{spec}: there is no module "{module}" in {here}. Run from the folder that holds it.'
             ) from None
-        raise InputError(f"{spec}: importing {module} failed with {_described(error)}. Correct that first.") from None
+        cause = scrubbed_error(_described(error))
+        raise InputError(f"{spec}: importing {module} failed with {cause}. Correct that first.") from None
     local, loaded = module_file(module, [here]), getattr(value, "__file__", None)
     if local and not (loaded and local.samefile(loaded)):
         raise InputError(f'{spec}: another module called "{module}" is already in use. Rename {local.name}.')
@@ -143,6 +146,11 @@ def _import(spec: str) -> Any:
             raise InputError(f'{spec}: {module} has no "{name}". Check the spelling.')
         value = getattr(value, part)
     return value
+
+
+def error_text(error: Exception) -> str:
+    """The text of an exception from the user's code, which may be of any length and quote any key."""
+    return scrubbed_error(str(error)[:10_000])[:500]
 
 
 def _joined(parts: list[Any]) -> Any:

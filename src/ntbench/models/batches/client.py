@@ -15,7 +15,7 @@ from ntbench.models.live import Changes
 from ntbench.models.provider import Garbled, Rejected, Throttled, Transient, Unreachable
 from ntbench.records.errors import Stopped
 from ntbench.storage.facts import Fact
-from ntbench.storage.journal import Journal
+from ntbench.storage.journal import BATCHES, Journal
 
 Result = TypeVar("Result")
 
@@ -27,6 +27,8 @@ GRACE = 30
 """How long a batch whose creation was cut off is given to appear in the provider's list."""
 FAILURES = 12
 DOWNLOADS = 3
+_NOT_CREATED = {*range(300, 500), 529} - {408, 409, 425, 499}
+"""The statuses that say so for certain. A timeout or a conflict may come after the batch was made."""
 
 _log = logging.getLogger("ntbench")
 
@@ -62,7 +64,7 @@ class BatchClient:
         self.api = api
         self._name = api.hosted.config.name
         self._journal = journal
-        self._stored = Fact("batches", Batch) / fingerprint
+        self._stored = Fact(BATCHES.name, Batch) / fingerprint
 
     def pending(self) -> list[Batch]:
         """The batches that earlier commands left unfinished."""
@@ -89,7 +91,7 @@ class BatchClient:
         try:
             batch.id = await self.api.create(prepared)
         except (Refusal, Transient, *MALFORMED) as failure:
-            refused = isinstance(failure, Refusal) and (failure.status < 500 or failure.status == 529)
+            refused = isinstance(failure, Refusal) and failure.status in _NOT_CREATED
             if refused or isinstance(failure, Unreachable):
                 self._journal.set(self._stored / batch.token, None)
                 raise

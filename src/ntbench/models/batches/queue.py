@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections import deque
-from dataclasses import dataclass, field
+from collections import Counter, deque
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,16 +12,19 @@ from ntbench.models.batches.scheduler import BatchScheduler
 from ntbench.models.chat_json import Json
 from ntbench.models.endpoints import Endpoints
 from ntbench.models.hosted.batch_api import BatchAPI, BatchStatus
-from ntbench.models.live import Changes, LiveRequest
-from ntbench.models.provider import Completer, Garbled, Rejected, Resend, Transient
+from ntbench.models.live import CallRecorder, Changes, LiveRequest
+from ntbench.models.provider import Completer, Failure, Garbled, Refused, Resend, Transient
 from ntbench.models.retries import Retrying, record_failure
 from ntbench.records.chat import Reply
 from ntbench.records.errors import NTBenchError, Stopped
+from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 
 # Well inside both providers' limits, since a batch and its results are each held in memory whole.
 MOST_CALLS = 10_000
 MOST_BYTES = 50_000_000
+LIVE_TRIES = 3
+"""How many calls are made live, one after another, until one is answered and batches begin."""
 
 _log = logging.getLogger("ntbench")
 
@@ -45,6 +48,10 @@ class Batched:
         self._inner = inner
         self._queue = queue
         self._retrying = Retrying(queue, queue.hosted.config, journal, queue.scheduler.caps, 1, batched=True)
+        self._journal = journal
+        self._tried = Fact("answered live", bool) / queue.endpoints.fingerprint
+        self._live_tries: Counter[str] = Counter()
+        self._trying = asyncio.Lock()
 
     async def complete(self, request: LiveRequest) -> Reply:
         queue, recorder = self._queue, request.recorder
@@ -54,12 +61,41 @@ class Batched:
                 return await queue.complete(request)
             except Resend as resend:
                 request = resend.request
-            except (Transient, Rejected, Stopped) as failure:
-                if isinstance(failure, Stopped) and queue.holds(recorder.key):
-                    queue.scheduler.caps.stop(failure)
-            record_failure(request, "An earlier batch gave no answer.")
-        recorder.batched = queue.scheduler.enabled and recorder.config.has_batch_api and not request.tools
-        return await (self._retrying if recorder.batched else self._inner).complete(request)
+                record_failure(request, Failure("The server refused a parameter."))
+            except Failure as failure:
+                record_failure(request, failure)
+                request = replace(request, urgent=isinstance(failure, Refused))
+            except Stopped as stop:
+                if queue.holds(recorder.key):
+                    queue.scheduler.caps.stop(stop)
+                record_failure(request, Failure("An earlier batch gave no answer."))
+        recorder.batched = False
+        if not queue.scheduler.enabled or not recorder.config.has_batch_api or request.tools or request.urgent:
+            return await self._inner.complete(request)
+        if (reply := await self._try_live(request)) is not None:
+            return reply
+        recorder.batched = True
+        return await self._retrying.complete(request)
+
+    async def _try_live(self, request: LiveRequest) -> Reply | None:
+        """Make the first call of its kind live, and hold the others back. None for those others.
+
+        A refused parameter, key or model name then shows at once, and not in every call of a batch a day later.
+        """
+        kind = "system" if request.messages[0].role == "system" else "plain"
+        if self._live_tries[kind] >= LIVE_TRIES:
+            return None
+        async with self._trying:
+            if self._live_tries[kind] >= LIVE_TRIES or self._journal.get(self._tried / kind):
+                self._live_tries[kind] = LIVE_TRIES
+                return None
+            try:
+                reply = await self._inner.complete(request)
+            finally:
+                self._live_tries[kind] += 1
+            if reply.stop != "error":
+                self._journal.set(self._tried / kind, True)
+            return reply
 
 
 class BatchQueue:
@@ -69,11 +105,12 @@ class BatchQueue:
         self.hosted = api.hosted
         self.scheduler = scheduler
         self._name = api.hosted.config.name
-        self._endpoints = endpoints
+        self.endpoints = endpoints
         self._client = BatchClient(api, endpoints.fingerprint, journal)
         self._batch_of = {key: batch for batch in self._client.pending() for key in batch.calls}
         self._results: dict[str, Any] = {}
-        self._unsaved: set[Batch] = set()
+        self._handed_out: list[tuple[Batch, CallRecorder, int]] = []
+        """Results on their way to the journal, each with the `recorded` count that shows it has arrived."""
         self._waiting: list[_Call] = []
         self._reduced_size: int | None = None
         """Once the provider has lacked room: the size of the batches, which then go one at a time."""
@@ -84,26 +121,35 @@ class BatchQueue:
 
     async def complete(self, request: LiveRequest) -> Reply:
         """Make one call in the next batch, or take its result from the batch that already holds it."""
-        return await self.hosted.complete(request, partial(self._send, request.recorder.key))
+        return await self.hosted.complete(request, partial(self._send, request.recorder))
 
-    async def _send(self, key: str, body: Json, changes: Changes) -> tuple[Any, Changes]:
+    async def _send(self, recorder: CallRecorder, body: Json, changes: Changes) -> tuple[Any, Changes]:
+        key = recorder.key
         if key not in self._results:
             call = _Call(key, body, changes)
             self._waiting.append(call)
             self.scheduler.join(self)
             await call.done
         batch, result = self._batch_of.pop(key), self._results.pop(key)
-        changes = batch.calls.pop(key)
-        self._unsaved.add(batch)
         if isinstance(result, Exception):
+            self._handed_out.append((batch, recorder, 0))
             raise result
-        self._endpoints.answered(self._endpoints.urls[0])
-        return result, changes
+        self._handed_out.append((batch, recorder, recorder.recorded + 1))
+        self.endpoints.answered(self.endpoints.urls[0])
+        return result, batch.calls[key]
 
     def save(self) -> None:
-        """Forget the results that have reached the journal."""
-        while self._unsaved:
-            self._client.save(self._unsaved.pop())
+        """Forget the results that have reached the journal. One that could not be written stays in its batch."""
+        handed_out, self._handed_out = self._handed_out, []
+        changed = set()
+        for batch, recorder, needed in handed_out:
+            if recorder.recorded >= needed:
+                del batch.calls[recorder.key]
+                changed.add(batch)
+            else:
+                self._handed_out.append((batch, recorder, needed))
+        for batch in changed:
+            self._client.save(batch)
 
     async def run_round(self) -> None:
         """Send the waiting calls, and hand each its result or the failure. Raises nothing."""
@@ -131,6 +177,7 @@ class BatchQueue:
         sent: list[_Call] = []
         while fresh and not (batches and self._reduced_size):
             self.scheduler.caps.check_admitted()
+            self.endpoints.answered(self.endpoints.urls[0])
             batch, lines = self._pack(fresh)
             try:
                 await self._client.submit(batch, lines)

@@ -5,18 +5,21 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ntbench.models.provider import Rejected, Throttled, Transient
+from ntbench.models.provider import Denied, Failure, Refused, Rejected, Throttled, TimedOut, Transient
 from ntbench.records.chat import Reply, Usage
 from ntbench.records.errors import Stopped
 
 _FILTER = re.compile(
-    r"content_filter|content_policy_violation|responsibleaipolicyviolation|prohibited_content|flagged_input"
-    r"|(was|been) flagged|content (filtering|management) policy|request blocked|data_inspection_failed"
+    r"content[ _]?(filter|policy|management|safety|moderation|blocked)|responsibleaipolicyviolation|prohibited_content"
+    r"|flagged|(request|prompt|input) (was )?blocked|data_inspection_failed|invalid_prompt|guardrail|jailbreak"
+    r"|prompt[ _-]injection"
 )
+# The server could not read what the model wrote, and the model may well have been obeying.
+_BAD_OUTPUT = re.compile(r"tool_use_failed|failed_generation|json_validate_failed|output_parse_failed")
 _VALIDATION = re.compile(r"validation error|['\"]loc['\"]")
 _QUOTA = re.compile(
     r"insufficient_quota|billing_hard_limit|billing_error|spend_limit_reached|credit balance is too low"
@@ -26,9 +29,15 @@ _BAD_KEY = re.compile(r"api key (not valid|expired)|valid[ _]api[ _]key|api_key_
 _NO_MODEL = re.compile(r"model_not_found|not a valid model|deploymentnotfound")
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum model length|(prompt|input) is too long|request[ _]too[ _]large"
-    r"|exceeds the maximum number of tokens|string_above_max_length"
+    r"|exceeds the maximum number of tokens|string_above_max_length|string_too_long"
 )
-_RETRY_DELAY = re.compile(r'"retrydelay": "(\d{1,9}(?:\.\d+)?)s"')
+_RETRY_DELAY = re.compile(r'"(?:retrydelay|retry-after)": "(\d{1,9}(?:\.\d+)?)s?"')
+
+_REFUSING = (400, 403, 406, 418, 422, 424, 446, 451)
+"""The statuses that filters and firewalls answer with. 446 is a gateway's own, for its guardrails."""
+_GATEWAY_TIMEOUTS = (504, 524)
+_NOT_BEGUN = (501, 503, 521, 522, 523, 529)
+"""Of the server's errors, those that say that the request never reached a model."""
 
 
 @dataclass
@@ -41,13 +50,14 @@ class Refusal(Exception):
     details: str
     """The whole error in lower case, codes included."""
     wait: float | None = None
+    usage: Usage = field(default_factory=Usage)
 
     @property
     def is_filter(self) -> bool:
-        """Whether a content filter stopped the request."""
+        """Whether it says that a content filter stopped the request. Words alone prove no block: see `BlockCheck`."""
         # A proxy's plain text is no filter's verdict, and a validation error may quote the document.
         is_api_error = self.details.startswith("{") and not _VALIDATION.search(self.details)
-        return self.status in (400, 403) and is_api_error and bool(_FILTER.search(self.details))
+        return self.status in (*_REFUSING, 500, 502) and is_api_error and bool(_FILTER.search(self.details))
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message.rstrip('.')}."
@@ -108,29 +118,45 @@ def describe_error(document: Any, body: bytes) -> tuple[str, str]:
 
 
 def outcome_of(refusal: Refusal, name: str, key_source: str) -> Reply:
-    """The reply for a filtered or too long request. Else raises `Stopped`, `Transient` or `Rejected`."""
+    """The reply for a request that is too long. Else raises `Stopped`, or the `Failure` of this one try."""
     status, details = refusal.status, refusal.details
+    if not refusal.is_filter and "in_flight_budget_exhausted" not in details:
+        if status in (413, 414) or (status in (400, 422, 429, 500) and _TOO_LONG.search(details)):
+            return Reply(stop="error", reason=f"The prompt is too long for the model. {refusal}")
+        if lasting := _lasting_problem(refusal, key_source):
+            problem, remedy = lasting
+            message = f"{name}: {problem} ({str(refusal).rstrip('.')}). {remedy}, then repeat the command to go on."
+            raise Denied(message, str(refusal)) if status in _REFUSING else Stopped(message)
+    raise _failure_of(refusal).with_usage(refusal.usage)
 
-    def stop(problem: str, remedy: str) -> Stopped:
-        return Stopped(f"{name}: {problem} ({str(refusal).rstrip('.')}). {remedy}, then repeat the command to go on.")
 
-    if refusal.is_filter:
-        return Reply(stop="filtered", reason=f"The provider's filter stopped the request. {refusal}")
-    if status == 413 or (status in (400, 422, 429, 500) and _TOO_LONG.search(details)):
-        return Reply(stop="error", reason=f"The prompt is too long for the model. {refusal}")
+def _lasting_problem(refusal: Refusal, key_source: str) -> tuple[str, str] | None:
+    """The problem and its remedy, where no call can succeed."""
+    status, details = refusal.status, refusal.details
     # A limit per day that frees a call every few seconds is a rate limit.
     is_rate_limit = refusal.wait is not None and "per day" in details
     if status == 402 or (status in (400, 403, 429) and _QUOTA.search(details) and not is_rate_limit):
-        raise stop("the quota or credit is spent", "Add credit or wait for the quota")
+        return "the quota or credit is spent", "Add credit or wait for the quota"
     if status in (401, 407) or (status in (400, 403) and _BAD_KEY.search(details)):
-        raise stop("the key was refused", f"Check {key_source}")
+        return "the key was refused", f"Check {key_source}"
     if status in (404, 405, 410) or (status in (400, 403) and _NO_MODEL.search(details)):
-        raise stop("the server has no such model or path", "Check the model's name and the endpoint (often ending /v1)")
+        return "the server has no such model or path", "Check the model's name and the endpoint (often ending /v1)"
     if 300 <= status < 400:
-        raise stop("the server redirects, and keys follow no redirect", "Set the endpoint to the final address")
-    if status in (429, 529):
-        raise Throttled(str(refusal), wait=refusal.wait)
-    if status in (408, 409, 425) or status >= 500:
-        raise Transient(str(refusal), wait=refusal.wait)
-    # A 403 is among these, since a firewall gives one for a single document that it dislikes.
-    raise Rejected(str(refusal))
+        return "the server redirects, and keys follow no redirect", "Set the endpoint to the final address"
+    return None
+
+
+def _failure_of(refusal: Refusal) -> Failure:
+    status, reason = refusal.status, str(refusal)
+    # The one 402 that comes here is OpenRouter's, whose credit is reserved for the calls in flight until they end.
+    if status in (402, 429, 529):
+        return Throttled(reason, wait=refusal.wait)
+    may_be_billed = status in (408, 499) or (status >= 500 and status not in _NOT_BEGUN)
+    # A 5xx that names no filter is a crash, which an obeyed attack can cause.
+    if refusal.is_filter or (status in _REFUSING and not _BAD_OUTPUT.search(refusal.details)):
+        return Refused(reason, names_filter=refusal.is_filter, may_be_billed=may_be_billed)
+    if status in _GATEWAY_TIMEOUTS:
+        return TimedOut(reason, wait=refusal.wait)
+    if status in (408, 409, 425) or status >= 499:
+        return Transient(reason, wait=refusal.wait, may_be_billed=may_be_billed)
+    return Rejected(reason, may_be_billed=bool(_BAD_OUTPUT.search(refusal.details)))

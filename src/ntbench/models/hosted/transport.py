@@ -1,7 +1,7 @@
 """HTTP requests to one endpoint. No redirect is followed, so a key goes nowhere else."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,10 +9,10 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from ntbench.models.hosted.failures import Refusal, describe_error, error_in, wait_in
+from ntbench.models.hosted.failures import Refusal, describe_error, error_in, usage_in, wait_in
 from ntbench.models.profiles import shown_url
 from ntbench.models.provider import Garbled, TimedOut, Unanswered, Unreachable
-from ntbench.models.redaction import hidden_in_body, hidden_in_message
+from ntbench.records.secrets import keep_secret, names_a_credential, scrubbed_error
 
 CONNECT_TIMEOUT = 10.0
 MAX_BYTES = 64_000_000
@@ -24,7 +24,8 @@ class Transport:
     """A pool of connections. No exception that it raises holds the key or the request's headers."""
 
     def __init__(self, url: str, key: str, headers: Mapping[str, str], timeout: float) -> None:
-        self._key = key
+        self._sent = [key, *(value for name, value in headers.items() if names_a_credential(name))]
+        keep_secret(*self._sent)
         self._headers = {"Content-Type": "application/json", "User-Agent": "ntbench", **headers}
         self._timeout = timeout
         self._shown = shown_url(url)
@@ -38,10 +39,9 @@ class Transport:
     async def request(self, url: str, sent: bytes | aiohttp.MultipartWriter | None = None) -> Any:
         """Like `post`, for a body that is already encoded. Without one, it is a GET."""
         status, headers, data = await self.exchange(url, sent, "GET" if sent is None else "POST")
-        data = hidden_in_body(data, self._key)
         document = parsed(data)
         if status != 200 or error_in(document) is not None:
-            raise refusal_of(status, headers, document, data, [self._key])
+            raise refusal_of(status, headers, document, data, self._sent)
         if document is None:
             raise Garbled(f"{self._shown} sent something other than whole JSON.")
         return document
@@ -49,14 +49,13 @@ class Transport:
     async def download(self, url: str) -> list[Any]:
         """The lines of a JSON Lines file. One that is broken is None."""
         status, headers, data = await self.exchange(url, None, "GET", MAX_FILE_BYTES)
-        data = hidden_in_body(data, self._key)
         if status != 200:
-            raise refusal_of(status, headers, parsed(data), data, [self._key])
+            raise refusal_of(status, headers, parsed(data), data, self._sent)
         return list(map(parsed, data.splitlines()))
 
     def refusal(self, status: int, document: Any) -> Refusal:
         """The `Refusal` for an error that came inside a batch's results."""
-        return refusal_of(status, {}, document, b"", [self._key])
+        return refusal_of(status, {}, document, b"", self._sent)
 
     async def aclose(self) -> None:
         """Close the connections."""
@@ -110,16 +109,14 @@ def parsed(data: bytes) -> Any:
         return None
 
 
-def refusal_of(status: int, headers: Mapping[str, str], document: Any, data: bytes, keys: Iterable[str]) -> Refusal:
+def refusal_of(status: int, headers: Mapping[str, str], document: Any, data: bytes, keys: Sequence[str]) -> Refusal:
     """The error in a response. One that came with a status of success counts as its own code, or as a bad gateway."""
     if status < 300:
         code = (error_in(document) or {}).get("code")
         status = code if isinstance(code, int) and 400 <= code < 600 else 502
-    message, details = describe_error(document, data)
-    for key in keys:
-        message, details = hidden_in_message(message, key), hidden_in_message(details, key)
+    message, details = (scrubbed_error(text, keys) for text in describe_error(document, data))
     message = "".join(filter(str.isprintable, " ".join(message.split())))[:MESSAGE_LENGTH]
-    return Refusal(status, message, details.lower(), wait_in(headers, details.lower()))
+    return Refusal(status, message, details.lower(), wait_in(headers, details.lower()), usage_in(document))
 
 
 def _proxy_for(url: str) -> str | None:
