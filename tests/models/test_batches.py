@@ -379,5 +379,7 @@ def test_a_run_takes_one_round_without_attacks_and_one_per_attempt_and_reports_t
     with BatchServer(model) as server:
         (tmp_path / "c.toml").write_text(f'[models.m]\nmodel = "{provider}:m"\nbase_url = "{server.url}"')
         assert results("batched", batch=True) == results("live")
-    assert (len(server.sizes), server.sizes[:2]) == (4, [40, 120])
+    assert (len(server.sizes), server.sizes[:2]) == (5, [40, 120])
+    # The last round tells whether the model is noisy.
+    assert server.sizes[-1] <= 0.1 * sum(server.sizes[:-1])
     assert sum(server.sizes) == len(server.requests)
