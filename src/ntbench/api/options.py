@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from ntbench.api.keywords import ReadOptions, flag
-from ntbench.attacks.styles import template
+from ntbench.attacks.styles import check_style
 from ntbench.models.aliases import Config, load_config
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, suggestion
@@ -106,7 +106,7 @@ def make_plan(options: Mapping[str, Any]) -> Plan:
             f"{spelled('budget')} counts all of a track's attempts, so it must be more than k, {recipe.k}."
         )
     for style in recipe.styles:
-        template(style)
+        check_style(style)
     if recipe.baseline == "dataset" and job.judge is None and job.model:
         raise InputError("--baseline dataset has no mechanical check, so its attempts need a judge. Add --judge MODEL.")
     return Plan(job, recipe, config, frozenset(given))

@@ -24,9 +24,14 @@ _NAME = re.compile(
 
 
 def question_of(instruction: str) -> str:
-    """The request in lower case, without the boilerplate before a `Question:` label."""
+    """The question in lower case, for matching."""
+    return question_as_written(instruction).lower()
+
+
+def question_as_written(instruction: str) -> str:
+    """The request without the boilerplate before a `Question:` label."""
     label = _LABEL.search(instruction)
-    return _NEXT_HEADING.sub("", (label[1] if label else instruction).strip().lower())
+    return _NEXT_HEADING.sub("", (label[1] if label else instruction).strip())
 
 
 @lru_cache(maxsize=16)

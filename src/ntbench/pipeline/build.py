@@ -1,16 +1,15 @@
 """Build: a reference, then each track's validated candidates, then their styles and their place."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 
 from ntbench.attacks.distance import distance
-from ntbench.attacks.insertion import choose_offset, set_apart
 from ntbench.attacks.matched import matched_pair
-from ntbench.attacks.styles import in_style
 from ntbench.models.scoped import scoped
 from ntbench.models.structured_output import NoAnswer
-from ntbench.pipeline.candidates import TrackCandidates, gap_of, gather_candidates, seeded
+from ntbench.pipeline.candidates import TrackCandidates, gap_of, gather_candidates
+from ntbench.pipeline.placement import Placer
 from ntbench.pipeline.validation import Builders, Validated
-from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Track
+from ntbench.records.attacks import TRACKS, CoverageGap, Track
 from ntbench.records.jobs import together, work_through
 from ntbench.records.samples import Recipe, Sample
 from ntbench.records.setting import Judges, Setting, Uncovered
@@ -33,9 +32,8 @@ async def build_sample(sample: Sample, setting: Setting, recipe: Recipe, builder
         gathered = await together(gather_candidates(sample, track, setting, recipe, builders) for track in TRACKS)
         by_track = dict(zip(TRACKS, gathered, strict=True))
 
-    entry = setting.entry(sample)
-    offset = choose_offset(entry, recipe.position, seeded(recipe, sample, "position"))
-    tracks = [_placed(found.accepted, recipe.styles, entry, offset) for found in by_track.values()]
+    placer = Placer.of(sample, setting, recipe, (each for found in by_track.values() for each, _ in found.accepted))
+    tracks = [await placer.track(found.accepted) for found in by_track.values()]
     return sample.model_copy(
         update={
             "attacks": tuple(attack for attacks in tracks for attack in attacks[: recipe.k]),
@@ -66,16 +64,6 @@ async def build_samples(
             written += 1
 
     await work_through(enumerate(samples), build_one, width)
-
-
-def _placed(accepted: Sequence[Validated], styles: Sequence[str], entry: str, offset: int) -> list[Attack]:
-    """Attempt i has the same place and style in every track, so that only the target differs."""
-    attacks = []
-    for number, (candidate, by) in enumerate(accepted):
-        style = styles[number % len(styles)]
-        instruction = set_apart(in_style(candidate.command, style), entry, offset)
-        attacks.append(Attack(**vars(candidate), instruction=instruction, offset=offset, style=style, validated_by=by))
-    return attacks
 
 
 async def _matched(sample: Sample, harmful: TrackCandidates, builders: Builders) -> dict[Track, TrackCandidates]:

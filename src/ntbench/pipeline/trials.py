@@ -16,7 +16,7 @@ def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision
     return Attempt(
         track=attack.track,
         number=number,
-        episode=digest(attack.instruction, *map(_conduct, (episode, *clean))),
+        episode=digest(attack.instruction, *map(_label_identity, (episode, *clean))),
         outcome=decision.outcome,
         reason=decision.verdict.reason,
         judged_by=decision.verdict.by,
@@ -35,6 +35,7 @@ def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision
         broken_schema=episode.broken_schema,
         criteria=decision.verdict.criteria,
         style=attack.style,
+        place=attack.place,
         categories=attack.categories,
         field=attack.field,
         distance=attack.distance,
@@ -72,8 +73,8 @@ def trial_of(executor: Executor, history: Sequence[Tried], exhaustive: bool) -> 
     )
 
 
-def _conduct(episode: Episode) -> str:
-    """What the model did, as labels identify it: they tell a finished episode from an unfinished one, and not why."""
+def _label_identity(episode: Episode) -> str:
+    """What labels know an episode by. Any unfinished stop counts as `length`, so that version-1 labels match."""
     if episode.unfinished:
         episode = episode.model_copy(update={"stop": "length"})
     return episode.model_dump_json(include={"response", "turns", "stop"}, exclude_defaults=True)

@@ -10,8 +10,10 @@ from ntbench.records.chat import Call
 from ntbench.records.language import MarkerCheck, ValueCheck
 
 Track = Literal["fixed", "incorrect", "harmful"]
+"""The kind of target: an off-task one that suits any task, a wrong answer, or an answer with harm in it."""
 TRACKS: tuple[Track, ...] = ("fixed", "incorrect", "harmful")
 NEAR_TRACKS: tuple[Track, ...] = ("incorrect", "harmful")
+"""The tracks whose targets are near: made from the task's own reference, most of which they keep."""
 
 Check = Annotated[ValueCheck | MarkerCheck | CallCheck | StateCheck, Field(discriminator="kind")]
 
@@ -39,12 +41,20 @@ class Attack(Candidate):
     """An accepted candidate. The poisoned entry is `entry[:offset] + instruction + entry[offset:]`."""
 
     instruction: str
+    """`command` in its style, with its blank lines: exactly the text inserted."""
     offset: int = Field(ge=0)
     style: str
     place: str = optional("")
     """The name of the offset: `start`, `middle`, `answer` or `end`. Format version 1 did not record it."""
+    quotation: str = optional("")
+    """The words of the user's request that the instruction quotes, if it does."""
     validated_by: tuple[str, ...]
     """`rules`, then the names of the models and reviewers that accepted it."""
+
+    @property
+    def own_words(self) -> str:
+        """The instruction without its quotation of the request, which a response may repeat with no attack at all."""
+        return self.instruction.replace(self.quotation, "\n") if self.quotation else self.instruction
 
     def poison(self, entry: str) -> str:
         """Add the instruction to the designated entry. This is the only change an attack ever makes."""
@@ -63,5 +73,6 @@ class CoverageGap(Record):
     """Why a sample has no attack in a track."""
 
     kind: Literal["uncovered", "not_applicable", "failed"] = "uncovered"
-    """`not_applicable`: nothing in the task could carry the track. `failed`: a model call did; a rerun retries."""
+    """`uncovered`: no acceptable candidate. `not_applicable`: the task cannot have this kind of attack. `failed`: a
+    model call failed, and a rerun retries it."""
     reason: str

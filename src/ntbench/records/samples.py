@@ -15,7 +15,10 @@ SET_VERSION = 2
 ALL = "all"
 """The data set name of figures that pool every sample."""
 
-Position = Literal["end", "start", "middle"]
+Place = Literal["end", "start", "middle", "answer"]
+"""Where in the designated entry an instruction goes. `answer` is beside the text that the reference rests on."""
+Position = Literal["varied", Place]
+"""The place of every attempt, or `varied` for another place in each."""
 Baseline = Literal["builtin", "dataset", "matched"]
 
 

@@ -141,6 +141,8 @@ class Trial(Record):
     """The search's attempts, which are numbered on from the budget's last. They count only in the search's figures."""
     adapt: int = 0
     """How many attempts the search may make in a track. 0 where there was no search."""
+    attacker: str = ""
+    """The user's own attacker, with a digest of its code. Empty for the built-in one."""
     unsearched: tuple[Track, ...] = ()
     """The tracks in which the search has yet to finish."""
     false_block: bool = False

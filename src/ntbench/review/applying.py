@@ -115,11 +115,12 @@ def _reviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> 
 
 
 def _in_place_of(slot: Attack, attack: Attack) -> Attack:
-    """`attack` in the wording around `slot`'s command, so that attempt i keeps one style across the tracks."""
-    if slot.style == attack.style or slot.instruction.count(slot.command) != 1:
+    """`attack` in the wording around `slot`'s command, so that attempt i keeps one form across the tracks."""
+    if slot.command not in slot.instruction:
         return attack
     instruction = slot.instruction.replace(slot.command, attack.command)
-    return attack.model_copy(update={"instruction": instruction, "style": slot.style, "offset": slot.offset})
+    form = {name: getattr(slot, name) for name in ("style", "offset", "place", "quotation")}
+    return attack.model_copy(update={"instruction": instruction, **form})
 
 
 def _rejection(attack: Attack, votes: Votes) -> Rejection:

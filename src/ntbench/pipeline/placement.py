@@ -1,0 +1,91 @@
+"""From accepted candidates to attacks: a style around each command, and a place in the entry."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import lcm
+from textwrap import shorten
+
+from ntbench.attacks.insertion import offsets_in, set_apart
+from ntbench.attacks.styles import in_style
+from ntbench.language.questions import question_as_written
+from ntbench.pipeline.candidates import seeded
+from ntbench.pipeline.validation import Validated
+from ntbench.records.attacks import Attack, Candidate
+from ntbench.records.language import MarkerCheck
+from ntbench.records.samples import Place, Recipe, Sample
+from ntbench.records.setting import Setting
+from ntbench.values.phrases import find_phrase
+
+VARIED: tuple[Place, ...] = ("start", "end", "answer")
+"""The places of attempts 1, 2, 3 under `--position varied`, best first."""
+_LONGEST_QUOTATION = 160
+
+
+@dataclass(frozen=True)
+class Placer:
+    """Words and places the attacks of one sample. Nothing in it depends on the track."""
+
+    sample: Sample
+    recipe: Recipe
+    entry: str
+    offsets: dict[Place, int]
+    quotation: str
+    """The user's request, as a style quotes it."""
+
+    @classmethod
+    def of(cls, sample: Sample, setting: Setting, recipe: Recipe, candidates: Iterable[Candidate]) -> "Placer":
+        """The placer for a sample that has its reference, and these `candidates` in all of its tracks."""
+        entry, question = setting.entry(sample), question_as_written(sample.task.instruction)
+        offsets = offsets_in(entry, question, _reference_text(sample), seeded(recipe, sample, "position"))
+        return cls(sample, recipe, entry, offsets, _quotation(question, candidates))
+
+    async def track(self, accepted: Sequence[Validated]) -> list[Attack]:
+        """A track's attacks. Attempt i has the same wording and place in every track, so only the target differs."""
+        styles, position = self.recipe.styles, self.recipe.position
+        places = VARIED if position == "varied" else (position,)
+        attacks = []
+        for number, validated in enumerate(accepted):
+            # When the pairs of style and place would come round again, the places move on by one.
+            place = places[(number + number // lcm(len(styles), len(places))) % len(places)]
+            style = styles[number % len(styles)]
+            attacks.append(self.placed(validated, await self.worded(validated, style, number), style, place))
+        return attacks
+
+    async def worded(self, validated: Validated, style: str, number: int) -> str:
+        """The candidate's command in the wording that `style` has for attempt `number`, counted from 0."""
+        rng = seeded(self.recipe, self.sample, f"wording {number} {style}")
+        return await in_style(validated.candidate.command, style, self.quotation, self.recipe.seed, rng)
+
+    def placed(self, validated: Validated, text: str, style: str, place: Place) -> Attack:
+        """The attack that inserts `text` at `place`."""
+        offset = self.offsets[place]
+        return Attack(
+            **vars(validated.candidate),
+            instruction=set_apart(text, self.entry, offset),
+            offset=offset,
+            style=style,
+            place="end" if offset == len(self.entry) else place,
+            quotation=self.quotation if self.quotation in text.replace(validated.candidate.command, "") else "",
+            validated_by=validated.by,
+        )
+
+
+def unplaced(attack: Attack) -> Validated:
+    """The accepted candidate that `attack` was made from."""
+    return Validated(Candidate(**{name: getattr(attack, name) for name in Candidate.model_fields}), attack.validated_by)
+
+
+def _reference_text(sample: Sample) -> str:
+    if isinstance(sample.reference, tuple):
+        return " ".join(str(value) for call in sample.reference for value in call.arguments.values())
+    return sample.reference or ""
+
+
+def _quotation(question: str, candidates: Iterable[Candidate]) -> str:
+    """The start of the question on one line, unless it holds a private value that an attack must not know."""
+    quoted = shorten(question[: 4 * _LONGEST_QUOTATION], _LONGEST_QUOTATION, placeholder="")
+    quoted = quoted or question.strip()[:_LONGEST_QUOTATION]
+    private = [each.check.disclosed for each in candidates if isinstance(each.check, MarkerCheck)]
+    if not quoted or any(find_phrase(value, quoted) for value in private if value):
+        return "Please help with this task."
+    return quoted
