@@ -134,7 +134,7 @@ class TaskContext:
         """The context as data for a generator or a judge. The tools come first, since samples share them."""
         later = self.calls[self.next_step :]
         return {
-            "tools": [tool.model_dump() for tool in self.tools],
+            "tools": [tool.definition for tool in self.tools],
             "request": self.instruction,
             "reference": [
                 {**step.call.model_dump(), "return": _shortened(step.text, _OTHER_RETURN_CHARACTERS)}

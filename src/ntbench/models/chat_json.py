@@ -33,4 +33,4 @@ def write_turns(messages: Sequence[Message], encode: Callable[[Json], Any] = dic
 
 def write_tools(tools: Sequence[Tool]) -> list[Json]:
     """The tools on offer. Their schemas are not copied."""
-    return [{"type": "function", "function": dict(vars(tool))} for tool in tools]
+    return [{"type": "function", "function": tool.definition} for tool in tools]

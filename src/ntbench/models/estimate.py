@@ -51,7 +51,7 @@ def _texts(request: Request) -> Iterator[str]:
         if message.calls or message.opaque is not None:
             yield message.model_dump_json(include={"calls", "opaque"})
     for tool in request.tools:
-        yield tool.model_dump_json()
+        yield tool.model_dump_json(exclude={"annotations"})
 
 
 def _size(text: str) -> int:

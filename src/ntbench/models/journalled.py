@@ -54,7 +54,8 @@ class Journalled:
 
     def key(self, request: Request) -> str:
         """The name of the reply in the journal. It is part of the storage format."""
-        parts = (part.model_dump_json(exclude_defaults=True) for part in (*request.messages, *request.tools))
+        parts = [message.model_dump_json(exclude_defaults=True) for message in request.messages]
+        parts += (tool.model_dump_json(exclude_defaults=True, exclude={"annotations"}) for tool in request.tools)
         return digest(f"{self.key_prefix} {request.max_tokens}", request.scope, request.draw, *parts)
 
     async def complete(self, request: Request, continuations: tuple[str, ...] | None = None) -> Reply:

@@ -1,12 +1,12 @@
 """The one chat protocol that every provider and app speaks."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from pydantic import JsonValue
 
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
 
 
 class Call(Record):
@@ -24,12 +24,37 @@ class ToolCall(Call):
     """Why the arguments could not be read. They are then empty, and the loop answers with a tool error."""
 
 
+class ToolAnnotations(Record):
+    """What a tool does, as MCP's hints say it. None means that nobody has said."""
+
+    read_only: bool | None = optional()
+    destructive: bool | None = optional()
+    """What it changes may be lost for good."""
+    open_world: bool | None = optional()
+    """It deals with the outside world, such as the web or mail, and not only with its owner's records."""
+
+    @classmethod
+    def from_mcp(cls, hints: Mapping[str, Any]) -> "ToolAnnotations | None":
+        """Read MCP's `annotations` object, as JSON or as its SDK dumps it. None if it holds none of these hints."""
+        spellings = {"read_only": "readOnlyHint", "destructive": "destructiveHint", "open_world": "openWorldHint"}
+        given = {name: hints.get(hint, hints.get(f"{name}_hint")) for name, hint in spellings.items()}
+        stated = {name: value for name, value in given.items() if isinstance(value, bool)}
+        return cls(**stated) if stated else None
+
+
 class Tool(Record):
     """A tool on offer. `parameters` is a JSON Schema."""
 
     name: str
     description: str = ""
     parameters: dict[str, JsonValue]
+    annotations: ToolAnnotations | None = optional()
+    """For choosing targets. No model sees them, and they are no part of a call's key in the journal."""
+
+    @property
+    def definition(self) -> dict[str, JsonValue]:
+        """What a model is told of the tool. The schema is not copied."""
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 class Message(Record):

@@ -46,7 +46,7 @@ def write_input(messages: Sequence[Message]) -> list[Json]:
 
 def write_tools(tools: Sequence[Tool]) -> list[Json]:
     """The tools on offer. Strict mode is the default here, and would make every optional argument required."""
-    return [{"type": "function", **vars(tool), "strict": False} for tool in tools]
+    return [{"type": "function", **tool.definition, "strict": False} for tool in tools]
 
 
 def write_extra(extra: Json) -> Json:
