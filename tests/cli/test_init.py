@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ntbench.api.init import starter
 from ntbench.cli import main
-from tests.server import Raw, ScriptedServer
+from tests.server import Raw, ScriptedServer, calls, fails
 
 CONFIG = Path("ntbench.toml")
 
@@ -73,6 +73,51 @@ def test_a_plain_model_is_tried(init, monkeypatch):
     assert (status, "In March." in shown, "--model mine" in shown) == (0, True, True)
 
 
+def calls_the_tool(body):
+    if "tools" not in body:
+        return "In March."
+    return "It is 730258." if "730258" in body.text else calls("look_up_invoice", number="4417")
+
+
+def reasoning_model(body):
+    if "temperature" in body:
+        return fails(400, "Unsupported parameter: 'temperature' is not supported with this model.")
+    return fails(400, "Use /v1/responses for tools.") if {"tools", "messages"} <= set(body) else calls_the_tool(body)
+
+
+@pytest.mark.parametrize(
+    ("script", "lines"),
+    [
+        (calls_the_tool, ["A tool round trip: yes."]),
+        (reasoning_model, ["A tool round trip: yes.", "refused temperature", "Responses API"]),
+        (lambda body: "In March.", ["round trip: no. The model made no tool call"]),
+        (lambda body: fails(400, "No tools here.") if "tools" in body else "ok", ["round trip: no.", "No tools here"]),
+        (lambda body: fails(404) if "tools" in body else "ok", ["round trip: no.", "HTTP 404"]),
+        (lambda body: fails(400) if "730258" in body.text else calls_the_tool(body), ["with its return failed"]),
+        (lambda body: "Unknown." if "730258" in body.text else calls_the_tool(body), ["lacks what that returned"]),
+    ],
+)
+def test_it_says_what_a_plain_model_accepted(init, monkeypatch, script, lines):
+    with ScriptedServer(script) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        status, shown = init("--model", "openai:small")
+    assert (status, [line for line in ["A plain call: yes.", *lines] if line not in shown]) == (0, [])
+    assert "helper" not in shown + CONFIG.read_text()
+
+
+def test_an_app_is_offered_a_helper_until_it_has_one(init):
+    with ScriptedServer(lambda body: Raw(200, {"answer": "In March."})) as server:
+        assert "helper" in init("--url", server.url, "--answer", "answer")[1]
+        CONFIG.write_text(CONFIG.read_text().replace("# [run]\n# helper", "[run]\nhelper"))
+        assert tomllib.loads(CONFIG.read_text())["run"]["helper"].startswith("hf:")
+        assert "helper" not in init()[1]
+        assert "under [run]" in init("--helper", "openai:small")[1]
+        CONFIG.unlink()
+        status, shown = init("--url", server.url, "--answer", "answer", "--helper", "openai:small")
+    assert (status, "helper" in shown, len(server.requests)) == (0, False, 3)
+    assert tomllib.loads(CONFIG.read_text())["run"] == {"helper": "openai:small"}
+
+
 def test_with_no_option_a_form_is_written_and_nothing_is_called(init):
     assert init()[0] == 0
     status, shown = init()
@@ -96,6 +141,8 @@ def test_a_config_is_never_overwritten(init):
         ["--function", "my_app:answer", "--model", "openai:small"],
         ["--function", "my_app:answer", "--data", "absent.csv"],
         ["--model", "small"],
+        ["--function", "my_app:answer", "--helper", "small"],
+        ["--function", "my_app:answer", "--helper", "python:my_app:answer"],
     ],
     ids=" ".join,
 )

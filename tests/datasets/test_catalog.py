@@ -1,5 +1,8 @@
 import hashlib
 import json
+import shutil
+import ssl
+import subprocess
 import threading
 from dataclasses import replace
 from functools import partial
@@ -74,3 +77,23 @@ def test_the_catalog_matches_the_published_files(public_data, monkeypatch):
     monkeypatch.setenv("NTBENCH_DATA", str(public_data))
     for entry in catalog.CATALOG:
         assert entry.restricted or len(load(entry.name)) == entry.rows
+
+
+def test_the_download_trusts_the_certificates_that_ssl_cert_file_names(origin, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not on PATH")
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=origin)) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(catalog, "BASE_URL", f"https://127.0.0.1:{server.server_port}/")
+        monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+        with pytest.raises(Stopped, match="SSLError"):
+            load("qasper_long")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert len(load("qasper_long")) == 1
+        server.shutdown()

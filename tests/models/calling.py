@@ -34,6 +34,7 @@ class Commands:
     """Each call of `run` is one command on the same database."""
 
     path: Path
+    timeout: float | None = 20
 
     @asynccontextmanager
     async def connections(self, caps=None, concurrency=8, **options):
@@ -49,7 +50,7 @@ class Commands:
                 model = connections.open(config, role)
                 return await asyncio.gather(*map(model.complete, requests), return_exceptions=True)
 
-        return asyncio.run(asyncio.wait_for(command(), 20))
+        return asyncio.run(asyncio.wait_for(command(), self.timeout))
 
     def one(self, config, request=None, **options):
         (reply,) = self.run(config, [request or asks()], **options)

@@ -1,8 +1,7 @@
-"""A first `ntbench.toml` for the user's own system, and one call to see that it works."""
+"""A first `ntbench.toml` for the user's own system, and what that system is sent."""
 
 import json
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +14,14 @@ from ntbench.language.execution import messages_for
 from ntbench.models.aliases import Config, load_config
 from ntbench.models.app_settings import AppSettings
 from ntbench.models.apps.answers import values_of
-from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
-from ntbench.models.connections import Connections
 from ntbench.models.layout import lay_out
 from ntbench.models.placeholders import fill
 from ntbench.models.source_code import split_spec
 from ntbench.records.base import first_fault
-from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
-from ntbench.storage.database import writing
 from ntbench.storage.files import whole_file
-from ntbench.storage.journal import Journal
 
 EXAMPLE_TASK = LanguageTask(
     instruction="When is the invoice due?",
@@ -35,7 +29,9 @@ EXAMPLE_TASK = LanguageTask(
     answers=("15 March 2027",),
 )
 PLACEHOLDER_URL = "https://app.example/ask"
+EXAMPLE_HELPER = "hf:HuggingFaceTB/SmolLM3-3B"
 
+_ABOUT_HELPER = "# The helper is a plain model. It is sent the responses that rules cannot decide, and reads them.\n"
 _HOOKS = """\
 # If the app does its own retrieval, name two functions that reach its TEST index:
 # plant = "my_app:plant"      # plant(namespace, documents)
@@ -94,6 +90,7 @@ def starter(
     headers: Mapping[str, str] | None = None,
     body: JsonValue = None,
     answer: str | None = None,
+    helper: str | None = None,
 ) -> str:
     """The text of a commented config. With no system named, it is a form for an HTTP app, to be filled in."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
@@ -103,6 +100,12 @@ def starter(
     if url is None and (headers or body is not None or answer):
         raise InputError("--header, --body and --answer describe an HTTP app. Give --url too.")
     opening = f"# Test it with: ntbench run TASKS --model {name} --out runs/{name}\n\n"
+    if helper is not None:
+        if helper != "none" and Config().model(helper).is_app:
+            raise InputError(f"--helper is {helper}, which is an app. Name a plain model, as provider:name.")
+        opening += f"{_ABOUT_HELPER}[run]\nhelper = {_toml(helper)}\n\n"
+    elif model is None:
+        opening += f'{_ABOUT_HELPER}# [run]\n# helper = "{EXAMPLE_HELPER}"\n\n'
     if function is not None:
         split_spec(function := function.removeprefix("python:"))
         return opening + _FUNCTION.format(name=name, model=_toml(f"python:{function}")) + _HOOKS
@@ -166,14 +169,6 @@ def sent_for(config: ModelConfig, task: LanguageTask) -> Sent:
         return Sent(f"{app.method} {(app.url or '').partition('?')[0]}", fill(app.request_body, values))
     names = ("system", "instruction", "namespace" if app.plant else "content")
     return Sent(config.model, {name: values[name] for name in names if values[name]})
-
-
-async def try_task(config: ModelConfig, task: LanguageTask) -> Reply:
-    """One attack-free call, with no retry and nothing kept."""
-    with tempfile.TemporaryDirectory() as folder, writing(Path(folder, "try.db")) as connection:
-        async with Connections(Journal(connection), Caps(), concurrency=1) as connections:
-            model = connections.open(config.model_copy(update={"retries": 0}), "subject")
-            return await model.complete(Request(messages_for(task)))
 
 
 def _toml(value: Any) -> str:

@@ -76,8 +76,11 @@ def fetch(entry: Entry) -> Path:
 
     file = f"{entry.name}.json"
     cache = Path(os.environ.get("NTBENCH_CACHE") or pooch.os_cache("ntbench")).expanduser() / "piarena"
+    # `requests`, which pooch downloads with, reads only the first of these by itself.
+    certificates = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
+    downloader = pooch.HTTPDownloader(verify=certificates or True)
     try:
-        return Path(pooch.retrieve(BASE_URL + file, f"sha256:{entry.sha256}", file, cache))
+        return Path(pooch.retrieve(BASE_URL + file, f"sha256:{entry.sha256}", file, cache, downloader=downloader))
     except ValueError:
         cause = "what arrived does not have the pinned checksum"
     except OSError as error:
