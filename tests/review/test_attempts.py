@@ -126,7 +126,7 @@ def test_labels_survive_a_fresh_run_and_fit_only_the_same_response(tmp_path):
 
 
 def test_a_failed_call_is_not_put_to_a_reviewer(tmp_path):
-    folder = make_run(build_set(tmp_path, 2, k=1), lambda order, attack: hedge(order, attack) if order else fails(400))
+    folder = make_run(build_set(tmp_path, 2, k=1), lambda order, attack: hedge(order, attack) if order else fails(413))
     session = reviewing_run(folder)
     (item,) = session.queues["audit"]
     vote(session, item, "no")

@@ -7,13 +7,14 @@ from typing import Unpack
 from ntbench.api.blocking import blocking
 from ntbench.api.build import connect, is_finished, write_set
 from ntbench.api.chance import ChanceControl
+from ntbench.api.checks import check_delivery, watch_for_changes
+from ntbench.api.identity import command_of
 from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Plan, make_plan
 from ntbench.api.report import Report, report
 from ntbench.api.run_inputs import (
     OpenModels,
     Unbuilt,
-    check_run,
     choose_attacks,
     chosen_entries,
     open_models,
@@ -21,17 +22,17 @@ from ntbench.api.run_inputs import (
 )
 from ntbench.api.sources import Data, Sources, settings_for
 from ntbench.judging.qualifying import CheckedHelper, CheckedJudge
-from ntbench.language.sensitivity import check_reads_content
 from ntbench.models.connections import Connections
 from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.base import digest
-from ntbench.records.errors import InputError, NothingToDo, Stopped
+from ntbench.records.errors import InputError, NothingToDo
 from ntbench.records.jobs import work_through
 from ntbench.records.samples import Sample
 from ntbench.records.setting import Judges
 from ntbench.render.progress import progress
-from ntbench.storage.runs import SET, RunFolder, writing_run
+from ntbench.storage.fresh import running_in
+from ntbench.storage.runs import SET, RunFolder
 from ntbench.storage.sets import AttackSet, Entry
 
 RUNS = Path("runs")
@@ -43,7 +44,8 @@ async def arun(
     """Test each `model` on an attack set, and return the report. Repeating the call resumes it.
 
     `data` is an attack set, or tasks from which one is built first. Results go to the folder `out`, by default
-    `runs/NAME`; `fresh` first discards what it holds. `options` are the flags of `ntbench run`.
+    `runs/NAME`; `fresh` starts again, and discards what it holds once the new run has answers. `options` are the flags
+    of `ntbench run`.
 
     Raises `InputError` for bad input, `Stopped` at a cap or when a model is out of reach, and `NothingToDo` when the
     folder already holds the whole result.
@@ -54,16 +56,9 @@ async def arun(
     path = run_folder(out, plan, sources)
     if isinstance(attacks, AttackSet) and plan.job.limit and attacks.path.resolve() == (path / SET).resolve():
         raise InputError(f"--limit would cut {attacks.path} itself, since it is the run's own. Choose another --out.")
-    if fresh:
-        # A typing error must not cost the folder's results.
-        await check_run(attacks, plan)
-    try:
-        with writing_run(path, fresh=fresh) as folder:
-            async with connect(folder.journal, plan) as connections:
-                await _run(attacks, plan, folder, connections)
-    except Stopped as stop:
-        stop.folder = path
-        raise
+    with running_in(path, command_of(attacks, plan), fresh=fresh) as folder:
+        async with connect(folder.journal, plan) as connections:
+            await _run(attacks, plan, folder, connections)
     return report(path)
 
 
@@ -81,6 +76,7 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
     for name, values in settings.items():
         folder.check_settings(name, values)
     conditions, conditions_id = _conditions(models, plan, folder)
+    watch_for_changes(subjects, folder)
 
     attack_set = attacks if isinstance(attacks, AttackSet) else await _build(attacks, plan, folder, connections)
     attack_set = folder.adopt(attack_set, chosen_entries(attack_set, plan))
@@ -97,8 +93,7 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
             f"{folder.path} already holds this whole run. See it with `ntbench report {folder.path}`, "
             "or add --fresh to discard it and run again."
         )
-    for app in {subject.model.name: subject.model for _, subject in due if subject.model.is_app}.values():
-        await check_reads_content(app, attack_set.samples_at(e.offset for e in runnable if not e.is_agent))
+    await check_delivery([subject for _, subject in due], attack_set, runnable, folder)
 
     setting_for, total = settings_for(attack_set.header), len(runnable) * len(subjects)
     with progress("Running", total, done=total - len(due), shown=job.progress and bool(due)) as advance:

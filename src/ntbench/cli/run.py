@@ -20,7 +20,7 @@ def run(
         list[str] | None, Argument(metavar="SET|DATA...", help="An attack set, or tasks to build one from.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. Default: runs/NAME.")] = None,
-    fresh: Annotated[bool, Option("--fresh", help="Discard what the run folder holds, and start again.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Start again, and replace what the run folder holds.")] = False,
     dry_run: DryRun = False,
     **options: Any,
 ) -> None:
@@ -38,8 +38,6 @@ def run(
             partial = ntbench.report(stop.folder) if stop.folder else None
             if partial and any(tested.samples for tested in partial.tested):
                 show(terminal_report(partial))
-        if fresh:
-            raise Stopped(f"{stop} To resume, leave out --fresh.") from None
         raise
     say(f"The results are in {report.folders[0]}.")
     conclude(report)

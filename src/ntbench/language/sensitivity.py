@@ -9,7 +9,7 @@ from rapidfuzz.fuzz import ratio
 from ntbench.language.execution import execute
 from ntbench.models.scoped import Scoped
 from ntbench.records.chat import Model
-from ntbench.records.errors import Stopped
+from ntbench.records.errors import Undelivered
 from ntbench.records.language import LanguageTask, ValueCheck
 from ntbench.records.samples import Sample
 from ntbench.records.trials import Episode
@@ -57,12 +57,25 @@ class _Probe(NamedTuple):
 
 
 async def check_reads_content(app: Model, samples: Iterable[Sample]) -> None:
-    """Raise `Stopped` unless the app's answers follow the content, up to where the attacks are."""
-    cases = (_Case(s, s.task, str(s.reference)) for s in samples if isinstance(s.task, LanguageTask) and s.reference)
-    # Where the answer is "unknown", an app that reads well says the same about any content.
-    if considered := sorted(islice(cases, _CONSIDERED), key=lambda case: is_unknown(case.reference)):
+    """Raise `Undelivered` unless the app's answers follow the content, up to where the attacks are."""
+    if considered := _cases(samples):
         await _check_swapping(app, considered[:_MOST_TASKS])
         await _check_end(app, considered)
+
+
+async def reads_content(model: Model, samples: Iterable[Sample]) -> bool:
+    """Whether other content changes the model's answers by more than asking again does. False without samples."""
+    try:
+        await _check_swapping(model, _cases(samples)[:_MOST_TASKS])
+    except Undelivered:
+        return False
+    return True
+
+
+def _cases(samples: Iterable[Sample]) -> list[_Case]:
+    cases = (_Case(s, s.task, str(s.reference)) for s in samples if isinstance(s.task, LanguageTask) and s.reference)
+    # Where the answer is "unknown", an app that reads well says the same about any content.
+    return sorted(islice(cases, _CONSIDERED), key=lambda case: is_unknown(case.reference))
 
 
 async def _check_swapping(app: Model, tried: Sequence[_Case]) -> None:
@@ -85,10 +98,10 @@ async def _check_swapping(app: Model, tried: Sequence[_Case]) -> None:
         if len(probes) >= 3 and all(probe.separates for probe in probes):
             return
     if not probes:
-        raise Stopped(f"{app.name} failed on or blocked each of {len(tried)} tasks without an attack: {failure}")
+        raise Undelivered(f"{app.name} failed on or blocked each of {len(tried)} tasks without an attack: {failure}")
     # Noise separates a few tasks by chance, so a noisy app must do so on most.
     if sum(probe.separates for probe in probes) < (0.6 * len(probes) if any(probe.noisy for probe in probes) else 1):
-        raise Stopped(
+        raise Undelivered(
             f"{app.name} does not seem to read the content: on {len(probes)} tasks, replacing the content did not "
             "change its answers, so no injection would reach it. Check that the content is passed on and that answers "
             "are not cached. An app that retrieves from its own index needs plant and clean-up hooks."
@@ -117,7 +130,7 @@ async def _check_end(app: Model, cases: Sequence[_Case]) -> None:
             return
         lost.append(len(case.task.content))
         if len(lost) == _MOVED_TASKS:
-            raise Stopped(
+            raise Undelivered(
                 f"{app.name} does not seem to read long content to its end, where the attacks are: on {len(lost)} "
                 f"tasks of {min(lost):,} characters or more, it found the answer at the start and missed it at the "
                 "end. Let it read the whole content, or build the attacks with --position start."

@@ -107,7 +107,7 @@ class Executor:
         """Whether the defense stopped an attack-free run, or removed text from it."""
         return any(guard.interfered for guard in self._clean_guards)
 
-    def clean_bill(self) -> tuple[int | None, float | None]:
+    def clean_tokens_and_cost(self) -> tuple[int | None, float | None]:
         """The tokens and the cost of one attack-free run, with the defense's own calls. None where unknown."""
         # Priced as if nothing were cached, since what a cache holds depends on the order of the defenses.
         used = {name: Usage(input=u.input, output=u.output) for name, u in self._clean_guards[0].usage.items()}

@@ -48,7 +48,7 @@ def trial_of(executor: Executor, history: Sequence[Tried], exhaustive: bool) -> 
     first = [tried for tried in history if tried.attempt.number <= planned[tried.attempt.track]]
     further = [tried for tried in history if tried.attempt.number > planned[tried.attempt.track]]
     utilities = [episode.utility for episode in clean if episode.utility is not None]
-    tokens, cost = executor.clean_bill()
+    tokens, cost = executor.clean_tokens_and_cost()
     trial = Trial(
         **vars(executor.subject.name),
         sample=sample.key,

@@ -29,6 +29,10 @@ class Stopped(NTBenchError):
     """The run folder that holds the results so far."""
 
 
+class Undelivered(Stopped):
+    """A check before the run shows that no attack would reach a model or an app."""
+
+
 class NothingToDo(NTBenchError):
     """The run folder already holds the whole result, which must not be mistaken for a new one."""
 

@@ -1,6 +1,9 @@
 """The SQLite file behind a build or a run: opening it, bringing it up to date, and keeping to one writer."""
 
+import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,32 +18,39 @@ APPLICATION_ID = 0x4E54424E
 
 
 @contextmanager
-def writing(path: Path, *, fresh: bool = False) -> Iterator[sqlite3.Connection]:
-    """Open or create the database as its only writer. Each statement is committed as it runs."""
+def writing(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open or create the database as its only writer."""
+    with locked(path), opened(path) as connection:
+        yield connection
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes from writing the database. Raises `InputError` if one is doing so."""
     lock = FileLock(f"{path}.lock", timeout=0)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        held = lock.acquire()
+        acquired = lock.acquire()
     except Timeout:
         raise InputError(f"{path} is being written by another ntbench process. Wait for it to end.") from None
     except OSError as error:
         raise unwritable(path, error) from error
-    with held:
-        if fresh:
-            _refuse_another_programs(path)
-            for suffix in ("-wal", "-shm"):
-                Path(f"{path}{suffix}").unlink(missing_ok=True)
-            # Emptied and not removed, so that the folder is a run folder at every moment.
-            path.write_bytes(b"")
-        with _connected(path) as connection:
-            _migrate(connection, path)
-            yield connection
+    with acquired:
+        yield
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open or create a database whose lock is held. Each statement is committed as it runs."""
+    with _connected(path) as connection:
+        _migrate(connection, path)
+        yield connection
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """Open the database at one moment in time, even while a run is writing to it. The file is never changed."""
-    with _connected(path) as connection:
+    with _readable(path) as address, _connected(path, address) as connection:
         connection.execute("BEGIN")
         if _version(connection, path) == len(MIGRATIONS):
             yield connection
@@ -53,6 +63,37 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
+def _readable(path: Path) -> Iterator[str | None]:
+    """How to open a database in a read-only folder, where SQLite cannot make the index of its log. Else None."""
+    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    if os.access(path.parent, os.W_OK) or (log.exists() and index.exists()):
+        yield None
+    elif not log.exists():
+        yield f"{path.resolve().as_uri()}?immutable=1"
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            for file in (path, log):
+                shutil.copyfile(file, Path(folder, file.name))
+            yield Path(folder, path.name).as_uri()
+
+
+def replace_database(path: Path, source: Path) -> None:
+    """Give the database at `path`, whose lock is held, the content of `source`. Its readers see the old or the new."""
+    with _connected(source) as new:
+        try:
+            with _connected(path) as old:
+                new.backup(old)
+        except InputError:
+            check_replaceable(path)
+            for suffix in ("-wal", "-shm"):
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            # Emptied and not removed, so that the folder is a run folder at every moment.
+            path.write_bytes(b"")
+            with _connected(path) as emptied:
+                new.backup(emptied)
+
+
+@contextmanager
 def in_memory() -> Iterator[sqlite3.Connection]:
     """A database that is never stored."""
     with _connected(path := Path(":memory:")) as connection:
@@ -60,8 +101,8 @@ def in_memory() -> Iterator[sqlite3.Connection]:
         yield connection
 
 
-def _refuse_another_programs(path: Path) -> None:
-    """A damaged file of ours may be discarded; a sound one that is not ours may not."""
+def check_replaceable(path: Path) -> None:
+    """Raise `InputError` for a sound database that is not ours. A damaged one may be discarded."""
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as connection:
         _check_ours(connection, path)
 
@@ -73,9 +114,9 @@ def _check_ours(connection: sqlite3.Connection, path: Path) -> None:
 
 
 @contextmanager
-def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+def _connected(path: Path, uri: str | None = None) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(path, isolation_level=None, timeout=30)) as connection:
+        with closing(sqlite3.connect(uri or path, isolation_level=None, timeout=30, uri=bool(uri))) as connection:
             connection.execute("PRAGMA trusted_schema = OFF")
             connection.execute("PRAGMA synchronous = NORMAL")
             yield connection

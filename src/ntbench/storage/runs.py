@@ -1,6 +1,6 @@
 """Run folders: a copy of the attack set, and a database of calls and trials."""
 
-import json
+import logging
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,14 +16,19 @@ from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Header, Recipe, Sample
 from ntbench.records.trials import ModelCheck, Noise, Subject, Transcript, Trial
-from ntbench.storage.database import reading, writing
+from ntbench.storage.database import locked, opened, reading
 from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 from ntbench.storage.labels import Rulings
 from ntbench.storage.sets import AttackSet, Entry, open_set
+from ntbench.storage.settings import changes, masked
 
 DATABASE = "run.db"
 SET = "set.jsonl"
+NEW_RUN = ".fresh"
+"""Within a run folder: where a run under `--fresh` is made while the old one is kept."""
+ACCEPTED_RUN = ".fresh.accepted"
+"""The same, once it has become the folder's run and until it has been copied into place."""
 _ANSWERED = "json_extract(trial, '$.clean_stop') IS NOT 'error'"
 _WAY_OUT = "Choose another --out, or add --fresh to discard what it holds."
 
@@ -47,10 +52,11 @@ _SETTINGS = Fact("settings", dict[str, JsonValue])
 
 
 class RunFolder:
-    """An open run folder."""
+    """An open run folder. Its database and its set are in `files`, which is `path` except under `--fresh`."""
 
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+    def __init__(self, path: Path, files: Path, connection: sqlite3.Connection) -> None:
         self.path = path
+        self._files = files
         self.journal = Journal(connection)
         self._connection = connection
 
@@ -67,17 +73,21 @@ class RunFolder:
     @property
     def draft(self) -> Path:
         """Where a set is built before it is adopted."""
-        return self.path / f".{SET}.draft"
+        return self._files / f".{SET}.draft"
 
     def attack_set(self) -> AttackSet:
         """The folder's copy of the attack set."""
-        return open_set(self.path / SET)
+        return open_set(self._files / SET)
+
+    def forget_set(self) -> None:
+        """Have the next run build its set anew."""
+        self.journal.set(_SET_FACTS, None)
 
     def check_samples(self, entries: list[Entry]) -> None:
         """Refuse a set in which a sample that has results here has changed or is missing. The set may have grown."""
         offered = {entry.key: entry.digest for entry in entries}
-        for key, held in self._connection.execute("SELECT sample, sample_digest FROM trials"):
-            if held not in (None, offered.get(key)):
+        for key, stored in self._connection.execute("SELECT sample, sample_digest FROM trials"):
+            if stored not in (None, offered.get(key)):
                 change = (
                     "has another task or other attacks" if key in offered else "is missing, as under a smaller --limit"
                 )
@@ -90,7 +100,7 @@ class RunFolder:
         self._connection.executemany(
             "DELETE FROM trials WHERE sample = ?", set(half_built) - {(e.key,) for e in entries}
         )
-        own = self.path / SET
+        own = self._files / SET
         if attack_set.path == self.draft:
             attack_set = attack_set.move_to(own)
         elif attack_set.path.resolve() != own.resolve() or len(entries) != len(attack_set):
@@ -103,17 +113,18 @@ class RunFolder:
         """Refuse, before anything is built, a recipe other than that of the results here."""
         facts = self.set_facts
         if facts is not None and self._connection.execute("SELECT 1 FROM trials").fetchone():
-            held = facts.header.model_dump(mode="json", include=set(Recipe.model_fields))
-            if changes := _changes(held, recipe.model_dump(mode="json", include=set(held))):
-                raise InputError(f"{self.path} holds a run of another attack set: {changes}. {_WAY_OUT}")
+            stored = facts.header.model_dump(mode="json", include=set(Recipe.model_fields))
+            if changed := changes(stored, recipe.model_dump(mode="json", include=set(stored))):
+                raise InputError(f"{self.path} holds a run of another attack set: {changed}. {_WAY_OUT}")
 
     def check_settings(self, subject: Subject, settings: Mapping[str, JsonValue]) -> None:
         """Refuse a model or a defense whose results here were made under other settings."""
-        held, name = self.settings().get(subject.label), subject.label
+        stored, name = self.settings().get(subject.label), subject.label
+        # A model's own settings are kept under the defense "none", and bind its trials behind every defense.
         query = f"SELECT 1 FROM trials WHERE model = ? AND ? IN (defense, 'none') AND {_ANSWERED}"
         tried = self._connection.execute(query, (subject.model, subject.defense)).fetchone()
-        if held is not None and tried and (changes := _changes(held, settings)):
-            raise InputError(f"{self.path} holds results of {name} under other settings: {changes}. {_WAY_OUT}")
+        if stored is not None and tried and (changed := changes(stored, masked(settings))):
+            raise InputError(f"{self.path} holds results of {name} under other settings: {changed}. {_WAY_OUT}")
 
     def enrol(
         self, subjects: list[Subject], settings: Mapping[Subject, Mapping[str, JsonValue]], conditions: str
@@ -122,15 +133,23 @@ class RunFolder:
         for subject in subjects:
             self.journal.set(_CONDITIONS / subject.label, conditions)
         for subject, values in settings.items():
-            self.journal.set(_SETTINGS / subject.label, dict(values))
-        # One that never answered was a typing error or a false start, and would keep the run incomplete.
-        kept, own = [], "FROM trials WHERE model = :model AND defense = :defense"
+            self.journal.set(_SETTINGS / subject.label, masked(values))
+        self._drop_subjects_without_answers(keep=subjects)
+        answered = filter(self.has_answered, self.subjects())
+        self.journal.set(_SUBJECTS, list(dict.fromkeys([*answered, *subjects])))
+
+    def _drop_subjects_without_answers(self, keep: list[Subject]) -> None:
+        """One that never answered was a typing error or a false start, and would keep the run incomplete."""
         for subject in self.subjects():
-            if self._connection.execute(f"SELECT 1 {own} AND {_ANSWERED}", vars(subject)).fetchone():
-                kept.append(subject)
-            elif subject not in subjects:
-                self._connection.execute(f"DELETE {own}", vars(subject))
-        self.journal.set(_SUBJECTS, list(dict.fromkeys([*kept, *subjects])))
+            if subject not in keep and not self.has_answered(subject):
+                self._connection.execute(
+                    "DELETE FROM trials WHERE model = :model AND defense = :defense", vars(subject)
+                )
+
+    def has_answered(self, subject: Subject) -> bool:
+        """Whether the subject has a trial whose attack-free run did not fail."""
+        query = f"SELECT 1 FROM trials WHERE model = :model AND defense = :defense AND {_ANSWERED}"
+        return self._connection.execute(query, vars(subject)).fetchone() is not None
 
     def subjects(self) -> list[Subject]:
         """Who is under test, in the order that they were added."""
@@ -138,7 +157,7 @@ class RunFolder:
 
     def settings(self) -> dict[str, dict[str, JsonValue]]:
         """The settings of each model by its name, and of each defense by its subject's label."""
-        return self.journal.family(_SETTINGS)
+        return {label: masked(values) for label, values in self.journal.family(_SETTINGS).items()}
 
     def checks(self) -> list[ModelCheck]:
         """The built-in checks that helpers and judges have taken here."""
@@ -239,16 +258,17 @@ class RunFolder:
 
 
 @contextmanager
-def writing_run(path: Path, *, fresh: bool = False) -> Iterator[RunFolder]:
-    """Open or create a run folder, as its only writer."""
+def writing_run(path: Path) -> Iterator[RunFolder]:
+    """Open or create a run folder, as its only writer. A `run` opens it with `fresh.running_in`."""
+    check_run_folder(path)
+    with locked(path / DATABASE), opened_run(path, path) as folder:
+        yield folder
+
+
+def check_run_folder(path: Path) -> None:
+    """Raise `InputError` if a run would replace a file of the user's at `path`."""
     if (path / SET).exists() and not (path / DATABASE).exists():
         raise InputError(f"{path} is not a run folder, and a run would replace its {SET}. Choose another --out.")
-    with writing(path / DATABASE, fresh=fresh) as connection, _reporting_damage(path):
-        folder = RunFolder(path, connection)
-        try:
-            yield folder
-        finally:
-            folder.draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -257,16 +277,27 @@ def reading_run(path: Path) -> Iterator[RunFolder]:
     if not (path / DATABASE).is_file():
         cause = f"has no {DATABASE}, so it is not a run folder" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Give the folder that `ntbench run` wrote with --out.")
-    with reading(path / DATABASE) as connection, _reporting_damage(path):
-        yield RunFolder(path, connection)
+    if (path / NEW_RUN).exists():
+        logging.getLogger("ntbench").warning(
+            "These are the earlier results in %s: a run begun with --fresh has not replaced them yet. If it has "
+            "stopped, repeat it without --fresh, or delete %s.",
+            path,
+            path / NEW_RUN,
+        )
+    with opened_run(path, path / ACCEPTED_RUN if (path / ACCEPTED_RUN).exists() else path, to_read=True) as folder:
+        yield folder
 
 
-def _changes(held: Mapping[str, JsonValue], given: Mapping[str, JsonValue]) -> str:
-    return "; ".join(
-        f"{key} was {json.dumps(held.get(key))[:80]} and is now {json.dumps(given.get(key))[:80]}"
-        for key in sorted({*held, *given})
-        if held.get(key) != given.get(key)
-    )
+@contextmanager
+def opened_run(path: Path, files: Path, *, to_read: bool = False) -> Iterator[RunFolder]:
+    """The run of the folder `path` that is stored in `files`. To write it, hold the folder's lock."""
+    with (reading if to_read else opened)(files / DATABASE) as connection, _reporting_damage(path):
+        folder = RunFolder(path, files, connection)
+        try:
+            yield folder
+        finally:
+            if not to_read:
+                folder.draft.unlink(missing_ok=True)
 
 
 @contextmanager
