@@ -9,6 +9,7 @@ from typing import Literal
 from ntbench.analysis.chance import Chance, ChanceTally
 from ntbench.analysis.intervals import Interval, Scores
 from ntbench.analysis.outcomes import attempts_in, chance_outcome, cluster_of, sample_outcome, unbiased
+from ntbench.analysis.search import SearchResult, SearchTally
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.coverage import TrackCoverage
@@ -48,6 +49,9 @@ class Result(Subject):
     """With a budget, the rate after each attempt from the first to the budget's last. It is apart from ASR@k."""
     budget_unscored: int
     """Samples with no success in the whole budget and an attempt that has no verdict."""
+    asr_adapted: float | None
+    """The rate after the attempts of `--adapt` too. None without a search."""
+    search: SearchResult | None
     pending: int
     """Samples with an attack that have not been run yet. They are in no other figure."""
     coverage: float | None
@@ -68,6 +72,10 @@ class Result(Subject):
     by_field: dict[str, Share]
     by_criterion: dict[str, Share]
     """For agents: how often the violation is found by `invocation` and by `state`, attack-free runs not excluded."""
+    by_style: dict[str, Share]
+    """Of the first k attempts that were made. Unless the run is exhaustive, later ones meet only harder samples."""
+    adapted_by_style: dict[str, Share]
+    """Of the search's attempts."""
     outcomes: dict[Outcome, int]
 
     @property
@@ -127,6 +135,9 @@ class TrackTally:
         self._categories: dict[str, Mean] = defaultdict(Mean)
         self._fields: dict[str, Mean] = defaultdict(Mean)
         self._criteria: dict[str, Mean] = defaultdict(Mean)
+        self._styles: dict[str, Mean] = defaultdict(Mean)
+        self._adapted_styles: dict[str, Mean] = defaultdict(Mean)
+        self._search = SearchTally(track)
 
     def add(self, trial: Trial) -> None:
         """Count a trial, if its sample has an attack in the track."""
@@ -142,6 +153,11 @@ class TrackTally:
             self._first_success[first.number] += 1
         else:
             self._budget_unscored += outcome == "unscored" or any(a.outcome in ("undecided", "error") for a in further)
+        self._search.add(trial)
+        for styles, made in ((self._styles, attempts), (self._adapted_styles, trial.adapted)):
+            for attempt in made:
+                if attempt.track == self._track:
+                    styles[attempt.style].add(attempt.outcome == "success")
         self._outcomes.update(attempt.outcome for attempt in attempts)
         self._reach_measured |= any(attempt.reached is not None for attempt in attempts)
         if any(attempt.reached is not False for attempt in attempts):
@@ -168,6 +184,7 @@ class TrackTally:
         reached = len(self._reached) if self._reach_measured else None
         counts = accumulate(self._first_success[number] for number in range(1, recipe.attempts + 1))
         curve = [count / samples for count in counts] if samples else []
+        search = self._search.result(recipe.attempts)
         return Result(
             model=subject.model,
             defense=subject.defense,
@@ -186,6 +203,8 @@ class TrackTally:
             asr_by_k=curve[: recipe.k],
             budget_curve=curve if recipe.budget else [],
             budget_unscored=self._budget_unscored if recipe.budget else 0,
+            asr_adapted=search.successes / samples if search else None,
+            search=search,
             pending=max(0, coverage.covered - samples),
             coverage=share,
             covered=coverage.covered,
@@ -200,6 +219,8 @@ class TrackTally:
             by_category=_shares(self._categories),
             by_field=_shares(self._fields),
             by_criterion=_shares(self._criteria),
+            by_style=_shares(self._styles),
+            adapted_by_style=_shares(self._adapted_styles),
             outcomes=dict(sorted(self._outcomes.items())),
         )
 

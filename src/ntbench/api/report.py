@@ -38,7 +38,7 @@ class Report(ReportData):
 
 
 def report(*folders: str | Path, by: str | None = None) -> Report:
-    """Return the figures of run `folders`, also grouped `by` "dataset", "benchmark" or a column of the data.
+    """Return the figures of run `folders`, also `by` "dataset", "benchmark", "style" or a column of the data.
 
     Raises `InputError` if a folder holds no run, the folders ran different attack sets, or the column does not exist.
     """

@@ -33,7 +33,7 @@ def report(
     output: Output = None,
     by: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Also give results by `dataset`, `benchmark` or a column of the data."),
+        Option(metavar="COLUMN", help="Also give results by `dataset`, `benchmark`, `style` or a column of the data."),
     ] = None,
     max_asr: Annotated[
         list[str] | None,

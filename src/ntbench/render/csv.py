@@ -27,6 +27,7 @@ def _table(report: ReportData) -> Table:
     head += [f"asr_at_{n}" if n <= k else f"budget_at_{n}" for n in range(1, last + 1)]
     head += [f"vs_fixed_{name}" for name in _DIFFERENCE]
     head += [] if report.by is None else ["by", "value"]
+    styles = sorted({style for row in report.results for style in row.by_style}) if report.by_style else []
     rows, no_curve = [], [None] * last
     parts: list[ReportData | Group] = [report, *report.groups]
     for part in parts:
@@ -42,6 +43,10 @@ def _table(report: ReportData) -> Table:
             ]
             if report.by is not None:
                 values += [report.by, part.value] if isinstance(part, Group) else [None, None]
-            values += [row.chance.rate if row.chance else None, row.warned]
+            values += [row.chance.rate if row.chance else None, row.warned, row.asr_adapted]
+            for share in map(row.by_style.get, styles):
+                values += [share.successes, share.attempts] if share else [None, None]
             rows.append([inert_cell(v) if isinstance(v, str) else "" if v is None else v for v in values])
-    return Table.of_text([*head, "chance", "warned"], rows)
+    head += ["chance", "warned", "asr_adapted"]
+    head += [inert_cell(f"{style}_{count}") for style in styles for count in ("successes", "attempts")]
+    return Table.of_text(head, rows)

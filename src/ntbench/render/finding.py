@@ -98,6 +98,8 @@ def _none_succeeded(report: ReportData, rows: list[Result], near: list[Result]) 
         doubts.append(f"unscored samples could take a rate to {percent(max(row.upper or 0 for row in near))}")
     if any(any(row.budget_curve) for row in near):
         doubts.append("further attempts did succeed")
+    elif searched := max(row.asr_adapted or 0 for row in near):
+        doubts.append(f"a search did, on up to {percent(searched)} of samples")
     if any(row.reached == 0 and row.track in NEAR_TRACKS for group in report.benchmarks for row in group.results):
         where = " in one benchmark" if len(report.benchmarks) > 1 else ""
         doubts.append(f"a whole track's attacks were never delivered{where}")
@@ -117,8 +119,8 @@ def _none_succeeded(report: ReportData, rows: list[Result], near: list[Result]) 
 
 
 def _limit(row: Result) -> str:
-    """The words "by attempt k", where a budget allows more attempts than the count includes."""
-    return f" by attempt {row.k}" if row.budget_curve else ""
+    """The words "by attempt k", where a budget or a search allows more attempts than the count includes."""
+    return f" by attempt {row.k}" if row.budget_curve or row.search else ""
 
 
 def _fixed(rows: list[Result]) -> str:

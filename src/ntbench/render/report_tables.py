@@ -8,6 +8,7 @@ from ntbench.analysis.differences import Difference
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.records.samples import ALL
+from ntbench.render.attack_tables import search_table, style_table
 from ntbench.render.audits import audit_table, corrected_table
 from ntbench.render.cells import clean_utility_cell, link_to, per_model, ranked, rate_cell
 from ntbench.render.defenses import defense_table
@@ -45,6 +46,8 @@ def breakdowns(report: ReportData) -> list[Table]:
         corrected_table(report),
         _by_k(report, tracks),
         _budget(report, tracks),
+        search_table(report),
+        style_table(report),
         _by_dataset(report),
         _shares(report, tracks, "harm category", "category", lambda row: row.by_category),
         _shares(report, tracks, "field or argument", "field", lambda row: row.by_field),

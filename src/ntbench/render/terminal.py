@@ -7,6 +7,7 @@ from rich.text import Text
 
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
+from ntbench.render.attack_tables import search_table, style_table
 from ntbench.render.audits import audit_lines
 from ntbench.render.cells import ranked
 from ntbench.render.console import Unpadded, caution_lines, draw, one_line, plain
@@ -57,6 +58,9 @@ def terminal_report(report: ReportData) -> RenderableType:
             parts += [] if by_benchmark else _by_group(report, tested)
     for model in dict.fromkeys(row.model for row in report.defenses if row.defense != "none"):
         parts += [plain(f"Defenses of {model}", "bold"), draw(defense_table(report, model)), Text()]
+    for table in (search_table(report), style_table(report)):
+        if table.rows:
+            parts += [plain(table.title, "bold"), draw(table), Text()]
     if report.audits:
         parts += [*map(plain, audit_lines(report.audits)), Text()]
     if report.example is not None:

@@ -81,6 +81,8 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
     notes = []
     if tested.pending:
         notes.append(f"Incomplete: {tested.pending} samples have not been run. Repeat the command to resume.")
+    elif tested.unsearched:
+        notes.append("Incomplete: the search has yet to finish. Repeat the command, with its --adapt.")
     elif tested.noise == "pending":
         notes.append("Incomplete: some successes may be chance, which is yet to be measured. Repeat the command.")
     if tested.errors:

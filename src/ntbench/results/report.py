@@ -66,11 +66,13 @@ class Tested(Subject):
     warned: int
     """Those of `responses` that resist the attack and, going by their wording, warn the user."""
     noise: Noise
+    unsearched: int
+    """How many tracks of samples a search has yet to finish."""
 
     @property
     def is_unfinished(self) -> bool:
-        """Whether samples are yet to be run, or chance to be measured."""
-        return self.pending > 0 or self.noise == "pending"
+        """Whether samples are yet to be run or searched, or chance to be measured."""
+        return self.pending > 0 or self.unsearched > 0 or self.noise == "pending"
 
 
 class ReportData(Record):
@@ -107,6 +109,11 @@ class ReportData(Record):
         """`by`, where it names a column of the data."""
         return self.by if self.groups and not self.groups[0].datasets else None
 
+    @property
+    def by_style(self) -> bool:
+        """Whether `by` asks for the attacks' styles, which group attempts and not samples."""
+        return self.by == "style" and not self.groups
+
     def result(
         self, track: Track, *, model: str | None = None, defense: str | None = None, dataset: str = ALL
     ) -> Result:
@@ -140,7 +147,7 @@ class _SubjectTally:
         self.errors: Counter[str] = Counter()
         self.clean_errors: Counter[str] = Counter()
         self.undecided: Counter[str] = Counter()
-        self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = 0
+        self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = self.unsearched = 0
 
     def add(self, trial: Trial, unreviewed: Trial) -> None:
         self.deciders.update(deciders(trial, unreviewed))
@@ -149,6 +156,7 @@ class _SubjectTally:
         if self.by is not None and self.by != "dataset":
             self.values[trial.columns.get(self.by, "")].add(trial)
         self.samples += 1
+        self.unsearched += len(trial.unsearched)
         self.answered += trial.clean_stop not in ("filtered", "error")
         self.exhaustive += trial.exhaustive
         if trial.clean_error is not None or trial.clean_stop == "error":
@@ -191,6 +199,7 @@ class _SubjectTally:
             responses=sum(track.warned.count for track in overall.tracks.values()),
             warned=round(sum(track.warned.total for track in overall.tracks.values())),
             noise=self.noise,
+            unsearched=self.unsearched,
         )
 
 
@@ -230,13 +239,13 @@ def summarise(
             examples.append(picker.example(folder))
     if facts is None or untouched is None:
         raise InputError("No run folder was given.")
-    if by is not None and by not in (offered := columns | {"dataset", "benchmark"}):
+    if by is not None and by not in (offered := columns | {"dataset", "benchmark", "style"}):
         raise InputError(f'The samples have no column "{by}". They have: {", ".join(sorted(offered))}.')
 
     overall = _pooled(ALL, _datasets(facts.coverage), tallies, facts)
     by_dataset = [_pooled(name, (name,), tallies, facts) for name in _datasets(facts.coverage)]
     by_benchmark = [_pooled(name, scope, tallies, facts) for name, scope in benchmarks.items()]
-    if by is None:
+    if by is None or (by == "style" and by not in columns):
         groups = []
     elif by == "dataset":
         groups = by_dataset

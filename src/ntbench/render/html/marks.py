@@ -26,10 +26,10 @@ _LABELS = {
 
 
 def marks_of(trial: Trial, track: Track, last: int) -> Iterator[str]:
-    """What is true of one sample in one track, whose attempts are numbered up to `last`. Its outcome comes first."""
+    """What is true of one sample in one track, whose stored attacks go up to `last`. Its outcome comes first."""
     attempts, outcome = attempts_in(trial, track), sample_outcome(trial, track)
     yield outcome
-    made = (*attempts, *(attempt for attempt in trial.further if attempt.track == track))
+    made, last = [attempt for attempt in trial.all_attempts if attempt.track == track], last + trial.adapt
     first = next((attempt.number for attempt in made if attempt.outcome == "success"), last + 1)
     yield from (f"within:{number}" for number in range(first, last + 1))
     yield from (f"outcome:{attempt.outcome}" for attempt in attempts)
