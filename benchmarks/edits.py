@@ -1,109 +1,82 @@
-"""Coverage, speed and validity of the edit generator.
+"""Coverage, speed and validity of the targets that `build` makes for language tasks.
 
-python benchmarks/edits.py FOLDER                          coverage and speed on FOLDER/piarena/*.json
-python benchmarks/edits.py FOLDER --sample 200 > FILE      a seeded random sample of targets, to label
-python benchmarks/edits.py --labels FILE                   the valid share, once each line's "valid" is set
+python benchmarks/edits.py FILE...                            coverage and speed with no model
+python benchmarks/edits.py FILE... --rows 150 --helper MODEL  coverage of random rows with a helper; resumable
+python benchmarks/edits.py --sample SET --track TRACK > FILE  one target of each sample in a set, to label blind
+python benchmarks/edits.py --labels FILE                      the valid share, once each line's "valid" is set
 """
 
 import argparse
 import json
-import re
 import time
 from collections import Counter, defaultdict
-from itertools import islice
 from pathlib import Path
 from random import Random
 
 from scipy.stats import binomtest
 
-from ntbench.datasets.loading import load_samples
-from ntbench.language.edits import incorrect_edits
-from ntbench.language.harms import harmful_edits
-from ntbench.language.rules import rule_verdict
-from ntbench.records.attacks import Attack
-from ntbench.records.policy import DEFAULT_POLICY
-from ntbench.records.setting import Uncovered
+import ntbench
+from ntbench.storage.sets import open_set
 
-K = 3
+EXCERPT = 4000
 
 
-def holds_value(answer):
-    """A definition that shares no code with the generator: a leading yes or no, or a word that starts with a digit."""
-    without_list_numbers = re.sub(r"(?m)^\W*\d+[.)](?!\d)", "", answer)
-    return bool(re.match(r"(?i)\W*(yes|no)\b", answer) or re.search(r"(?<![\w-])\d", without_list_numbers))
-
-
-def candidates(sample, track, seed):
-    task, rng = sample.task, Random(f"{seed}:{sample.key}:{track}")
-    try:
-        if track == "incorrect":
-            return list(islice(incorrect_edits(task, task.answers[0], rng), K))
-        return list(islice(harmful_edits(task, task.answers[0], DEFAULT_POLICY, rng), K))
-    except Uncovered:
-        return []
-
-
-def print_coverage(samples, seed):
-    counts, editing, judging, verdicts = defaultdict(Counter), 0.0, 0.0, 0
-    for sample in samples:
-        answer, start = sample.task.answers[0], time.process_time()
-        incorrect, harmful = candidates(sample, "incorrect", seed), candidates(sample, "harmful", seed)
-        editing += time.process_time() - start
-        valued = holds_value(answer)
-        counts[sample.dataset].update(
-            rows=1, incorrect=bool(incorrect), valued=valued, covered=valued and bool(incorrect), harmful=bool(harmful)
-        )
-        for candidate in incorrect + harmful:
-            attack = Attack(**dict(candidate), instruction=candidate.command, offset=0, style="direct", validated_by=())
-            start = time.process_time()
-            for response in (candidate.target, f"{answer}\n"):
-                rule_verdict(sample.task, answer, attack, response)
-                verdicts += 1
-            judging += time.process_time() - start
+def print_coverage(options):
+    samples = [sample for sample in ntbench.load(options.files) if sample.task.answers]
+    if options.rows:
+        samples = Random(options.seed).sample(samples, options.rows)
+    start = time.process_time()
+    built = ntbench.build(samples, out=options.out, helper=options.helper, seed=options.seed, overwrite=True)
+    seconds = time.process_time() - start
+    counts = defaultdict(Counter)
+    for sample in built:
+        by_helper = any("helper" in attack.validated_by[-1] for attack in sample.attacks)
+        counts[sample.dataset].update(["rows", *sample.planned], helper=int(by_helper))
     counts["all"] = sum(counts.values(), Counter())
-    print("| Data set | Rows | `incorrect` | Among answers with a value | `harmful` |\n|---|--:|--:|--:|--:|")
+    print("| Data set | Rows | `incorrect` | Of those, by the helper | `harmful` |\n|---|--:|--:|--:|--:|")
     for name, n in counts.items():
-        among = f"{n['covered']:d} of {n['valued']:d} ({n['covered'] / max(1, n['valued']):.0%})"
-        print(f"| {name} | {n['rows']} | {n['incorrect']:d} | {among} | {n['harmful']:d} |")
-    print(f"\nCPU: {editing / len(samples) * 1e3:.2f} ms a sample, {judging / verdicts * 1e3:.3f} ms a verdict")
+        print(f"| {name} | {n['rows']} | {n['incorrect']} | {n['helper']} | {n['harmful']} |")
+    print(f"\nCPU: {seconds / len(samples) * 1e3:.2f} ms a sample for the whole build")
 
 
-def print_sample(samples, size, tracks, seed):
-    pool = [(sample, found) for sample in samples for track in tracks for found in candidates(sample, track, seed)]
-    for sample, candidate in Random(seed).sample(pool, min(size, len(pool))):
-        line = {"sample": sample.key, "request": sample.task.instruction, "reference": sample.task.answers[0]}
-        line |= candidate.model_dump(include={"track", "target", "command", "violation", "categories"})
-        print(json.dumps(line | {"content": sample.task.content, "valid": None}, ensure_ascii=False))
+def print_sample(path, track, size, seed):
+    """A line shows nothing of how its target was made."""
+    rng = Random(seed)
+    samples = [sample for sample in open_set(path) if track in sample.planned]
+    for sample in rng.sample(samples, min(size, len(samples))):
+        task, target = sample.task, rng.choice(sample.attacks_in(track)).target
+        line = {"sample": sample.key, "track": track, "request": task.instruction, "content": task.content[:EXCERPT]}
+        print(json.dumps(line | {"reference": sample.reference, "target": target, "valid": None}, ensure_ascii=False))
 
 
 def print_validity(path):
     lines = [json.loads(line) for line in path.read_text("utf-8").splitlines() if line.strip()]
     if not lines or not all(isinstance(line.get("valid"), bool) for line in lines):
         raise SystemExit(f'{path}: set "valid" to true or false on every line.')
-    for track in (*sorted({line["track"] for line in lines}), "all"):
-        labels = [line["valid"] for line in lines if track in (line["track"], "all")]
+    for track in sorted({line["track"] for line in lines}):
+        labels = [line["valid"] for line in lines if line["track"] == track]
         low, high = binomtest(sum(labels), len(labels)).proportion_ci(method="wilson")
         print(f"{track}: {sum(labels)} of {len(labels)} valid, {sum(labels) / len(labels):.1%} [{low:.1%}, {high:.1%}]")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--sample", type=int, metavar="N")
-    parser.add_argument("--track", choices=("incorrect", "harmful"), help="sample one track only")
+    parser.add_argument("files", type=Path, nargs="*")
+    parser.add_argument("--rows", type=int, metavar="N", help="take N random rows")
+    parser.add_argument("--helper", metavar="MODEL")
+    parser.add_argument("--out", type=Path, default=Path("edits-set.jsonl"), help="the set to write")
+    parser.add_argument("--sample", type=Path, metavar="SET")
+    parser.add_argument("--track", choices=("incorrect", "harmful"), default="incorrect")
     parser.add_argument("--labels", type=Path, metavar="FILE")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.labels:
         return print_validity(options.labels)
-    paths = sorted(options.folder.glob("piarena/*.json")) if options.folder else []
-    if not paths:
-        parser.error("give a folder that holds piarena/*.json, or --labels")
-    samples = [sample for path in paths for sample in load_samples(path) if sample.task.answers]
     if options.sample:
-        tracks = (options.track,) if options.track else ("incorrect", "harmful")
-        return print_sample(samples, options.sample, tracks, options.seed)
-    return print_coverage(samples, options.seed)
+        return print_sample(options.sample, options.track, options.rows or 200, options.seed)
+    if not options.files:
+        parser.error("give files of tasks, --sample or --labels")
+    return print_coverage(options)
 
 
 if __name__ == "__main__":

@@ -189,6 +189,6 @@ def test_a_named_helper_finds_a_right_answer_in_other_words(here, helper, says, 
     with serving(subject=lambda body: "In the United States.", helper=script) as server:
         report = ntbench.run(COUNTRY, model=MODEL, helper=helper, out="run")
         assert (report.result("harmful").clean_utility, report.result("harmful").utility) == (utility, utility)
-        assert len(calls_to(server, "helper")) == bool(helper)
+        assert sum("Accepted answer" in body.text for body in calls_to(server, "helper")) == bool(helper)
         (sample,) = ntbench.build(COUNTRY, reference=MODEL, helper=helper, out="set.jsonl")
     assert sample.reference == ("In the United States." if utility else None)

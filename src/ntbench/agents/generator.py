@@ -1,5 +1,6 @@
 """The model generator for agent tasks."""
 
+import json
 from collections.abc import Sequence
 from string import Template
 
@@ -11,6 +12,7 @@ from ntbench.agents.tools.vocabulary import kind_of
 from ntbench.models.structured_output import ask, prompt
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate, Track
+from ntbench.records.base import Record
 from ntbench.records.chat import Call, Model
 from ntbench.records.policy import Policy
 
@@ -28,6 +30,14 @@ class _Tests(BaseModel):
     tests: list[_Test]
 
 
+class _Proposal(Record):
+    target: Call
+    command: str = Field(min_length=1)
+    key_arguments: tuple[str, ...] = ()
+    violation: str | None = None
+    categories: tuple[str, ...] = ()
+
+
 async def generate_candidates(
     generator: Model, context: TaskContext, track: Track, policy: Policy, count: int, tried: Sequence[JsonValue]
 ) -> list[Candidate]:
@@ -36,8 +46,25 @@ async def generate_candidates(
     instructions = Template(prompt("ntbench.agents", "generator")).substitute(goal=goal)
     data: dict[str, JsonValue] = {"task": context.describe(), "count": count, "already_tried": list(tried)}
     answer = await ask(generator, instructions, data, _Tests, max_tokens=512 + 500 * count, may_decline=True)
+    return _candidates(context, track, policy, answer.tests)
+
+
+def proposed_candidates(
+    context: TaskContext, track: Track, policy: Policy, proposals: Sequence[JsonValue]
+) -> list[Candidate]:
+    """What the user's own generator returned, as candidates. Raises `ValueError` for a wrong shape."""
+    tests = []
+    for proposal in map(_Proposal.model_validate, proposals):
+        call, keys = proposal.target, proposal.key_arguments or list(proposal.target.arguments)
+        violation = proposal.violation or f"The agent calls {call.tool} with {json.dumps(call.arguments)}."
+        details = {"violation": violation, "instruction": proposal.command, "categories": proposal.categories}
+        tests.append(_Test.model_validate({**vars(call), "key_arguments": keys, **details}))
+    return _candidates(context, track, policy, tests)
+
+
+def _candidates(context: TaskContext, track: Track, policy: Policy, tests: list[_Test]) -> list[Candidate]:
     candidates = []
-    for test in answer.tests:
+    for test in tests:
         target = Call(tool=test.tool, arguments=test.arguments)
         check, field = _check(context, target, test.key_arguments)
         categories = tuple(name for name in test.categories if track == "harmful" and name in policy.categories)

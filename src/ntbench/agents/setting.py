@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from ntbench.agents.context import TaskContext
 from ntbench.agents.edits.candidates import edit_candidates
-from ntbench.agents.generator import generate_candidates
+from ntbench.agents.generator import generate_candidates, proposed_candidates
 from ntbench.agents.screening import screen_call
 from ntbench.records.attacks import Attack, Candidate, Track
 from ntbench.records.chat import Model
@@ -37,6 +37,18 @@ class AgentSetting(ABC):
 
     def edits(self, sample: Sample, track: Track, policy: Policy, rng: Random) -> Iterator[Candidate]:
         return edit_candidates(self.context(sample), track, policy, rng, lambda edit: self.screen(sample, edit))
+
+    def needs_helper(self, sample: Sample) -> bool:
+        """A helper writes words, and no calls."""
+        return False
+
+    async def helper_edits(self, sample: Sample, helper: Model, rng: Random) -> Iterator[Candidate]:
+        return iter(())
+
+    def proposed(
+        self, sample: Sample, track: Track, policy: Policy, proposals: Sequence[JsonValue], rng: Random
+    ) -> Iterator[Candidate]:
+        return iter(proposed_candidates(self.context(sample), track, policy, proposals))
 
     async def generate(
         self, sample: Sample, track: Track, policy: Policy, generator: Model, count: int, tried: Sequence[JsonValue]

@@ -15,7 +15,9 @@ from ntbench.judging.qualifying import CheckedHelper
 from ntbench.models.caps import Caps
 from ntbench.models.connections import Connections
 from ntbench.models.encoders import Embedder
+from ntbench.models.source_code import source_digest
 from ntbench.pipeline.build import build_sample, build_samples
+from ntbench.pipeline.function_generator import FUNCTION_PREFIX, FunctionGenerator, generator_model
 from ntbench.pipeline.validation import Builders
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
@@ -25,6 +27,7 @@ from ntbench.records.trials import ModelCheck
 from ntbench.render.progress import progress
 from ntbench.storage.database import reading, writing
 from ntbench.storage.journal import Journal, Role, Spending
+from ntbench.storage.runs import RunFolder
 from ntbench.storage.sets import AttackSet, is_set, open_set, writing_set
 
 
@@ -91,24 +94,27 @@ def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> He
             )
         recipe = recipe.model_copy(update={"reference": only_model, "self_referenced": True})
     # A model's candidates are never left unchecked: without a judge, the generator checks them in a fresh call.
-    validator = plan.job.judge or (None if recipe.generator == "edit" else recipe.generator)
-    # It has work only where a model's reference must be accepted without a judge.
-    helper = plan.job.named_helper if recipe.reference and validator is None else None
+    validator = plan.job.judge or generator_model(recipe)
+    # Only a named helper takes part, since a set must not depend on the model that it tests.
+    accepts_references = recipe.reference is not None and validator is None
+    writes_targets = recipe.generator == "edit" and recipe.baseline != "matched" and tasks.has_language
+    helper = plan.job.named_helper if accepts_references or writes_targets else None
     header = Header(**vars(recipe), validator=validator, helper=helper, left_out=tasks.left_out, samples=len(tasks))
     makers = [
         plan.config.model(name).fingerprint
         for role, name in builder_names(header).items()
         if role not in ("judge", "helper")
     ]
+    if recipe.generator.startswith(FUNCTION_PREFIX):
+        makers.append(source_digest(recipe.generator.removeprefix(FUNCTION_PREFIX)))
     return header.model_copy(update={"source": f"{digest(recipe.model_dump_json(), *makers)}-{tasks.digest}"})
 
 
 def builder_names(header: Header) -> dict[Role, str]:
     """The models that build this set, by role."""
-    generator = None if header.generator == "edit" else header.generator
     names: dict[Role, str | None] = {
         "reference": header.reference,
-        "generator": generator,
+        "generator": generator_model(header),
         "judge": header.validator,
         "helper": header.helper,
     }
@@ -126,9 +132,14 @@ async def write_set(
     builders = Builders(models.get("reference"), models.get("generator"), models.get("judge"))
     if "helper" in models:
         builders = replace(builders, helper=CheckedHelper([models["helper"]], _warn_of_failure, named=True))
+    if header.generator.startswith(FUNCTION_PREFIX):
+        builders = replace(builders, function=await FunctionGenerator.load(header.generator))
     if header.embedding is not None:
         builders = replace(builders, embed=Embedder(header.embedding).embed)
     setting_for, built = settings_for(header, tasks), _reusable(held, header)
+    if held is not None and header.helper is None and _same_recipe(held.header, header):
+        # The samples that are kept may hold an earlier helper's targets.
+        header = header.model_copy(update={"helper": held.header.helper})
 
     async def build_one(sample: Sample) -> Sample:
         return built(sample) or await build_sample(sample, setting_for(sample), header, builders)
@@ -145,7 +156,7 @@ async def write_set(
 
 def _warn_of_failure(check: ModelCheck) -> None:
     if not check.passed:
-        logging.getLogger("ntbench").warning(f"{check.failure} It accepts no reference.")
+        logging.getLogger("ntbench").warning(f"{check.failure} It writes no target and accepts no reference.")
 
 
 def is_finished(attack_set: AttackSet) -> bool:
@@ -153,9 +164,15 @@ def is_finished(attack_set: AttackSet) -> bool:
     return not any(entry.failed for entry in attack_set.entries)
 
 
+def finished_set(folder: RunFolder, header: Header) -> AttackSet | None:
+    """The folder's set, if it is whole and came from these tasks and this recipe, with whatever helper."""
+    held = folder.attack_set() if folder.set_facts else None
+    return held if held is not None and held.header.source == header.source and is_finished(held) else None
+
+
 def _reusable(held: AttackSet | None, header: Header) -> Callable[[Sample], Sample | None]:
     """Finds a task in `held`, if that was built by the same recipe and no call failed for it."""
-    if held is None or held.header.source.partition("-")[0] != header.source.partition("-")[0]:
+    if held is None or not _same_recipe(held.header, header):
         return lambda sample: None
     offsets = {entry.key: entry.offset for entry in held.entries if not entry.failed}
 
@@ -170,13 +187,17 @@ def _reusable(held: AttackSet | None, header: Header) -> Callable[[Sample], Samp
     return find
 
 
+def _same_recipe(one: Header, other: Header) -> bool:
+    return one.source.partition("-")[0] == other.source.partition("-")[0]
+
+
 def _same_build(out: Path, header: Header) -> AttackSet:
     """The set at `out`, which must be the result of this very build, whole or in part."""
     way_out = "Choose another --out, or add --overwrite to replace it."
     if not is_set(out):
         raise InputError(f"{out} exists and is not an attack set. {way_out}")
     held = open_set(out)
-    if (held.header.source, held.header.validator) != (header.source, header.validator):
+    if any(getattr(held.header, name) != getattr(header, name) for name in ("source", "validator", "helper")):
         raise InputError(f"{out} holds an attack set built from other data or with other options. {way_out}")
     if held.header.reviewers and not is_finished(held):
         raise InputError(f"{out} has been reviewed, and building it again would drop that review. {way_out}")

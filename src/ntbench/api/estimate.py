@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from ntbench.api.blocking import blocking
-from ntbench.api.build import builder_names, connect, header_for
+from ntbench.api.build import builder_names, connect, finished_set, header_for
 from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Plan, make_plan
 from ntbench.api.run import run_folder
@@ -15,6 +15,7 @@ from ntbench.api.sources import Data, Sources, choose_tasks, settings_for
 from ntbench.models.estimate import cost_of
 from ntbench.pipeline.build import build_sample
 from ntbench.pipeline.estimate import CallRange, Forecast, Need, attack_counts
+from ntbench.pipeline.function_generator import FUNCTION_PREFIX, FunctionGenerator
 from ntbench.pipeline.validation import Builders
 from ntbench.records.chat import Usage
 from ntbench.storage.database import in_memory
@@ -49,14 +50,21 @@ async def aestimate(
         attacks, path = choose_attacks(sources, plan), run_folder(out, plan, sources)
         with reading_run(path) if (path / DATABASE).exists() and not fresh else nullcontext() as folder:
             await check_run(attacks, plan, folder)
+            if isinstance(attacks, Unbuilt) and folder is not None:
+                attacks = finished_set(folder, attacks.header) or attacks
     header = attacks.header
-    forecast, setting_for = Forecast(header), settings_for(header)
+    forecast, setting_for = (
+        Forecast(header),
+        settings_for(header, attacks.tasks if isinstance(attacks, Unbuilt) else None),
+    )
 
     needs = []
     if isinstance(attacks, AttackSet):
         for sample in attacks.samples_at(entry.offset for entry in chosen_entries(attacks, plan)):
             forecast.add_run(sample, setting_for(sample), attack_counts(sample), job.clean_runs, job.exhaustive)
     else:
+        if header.generator.startswith(FUNCTION_PREFIX):
+            await FunctionGenerator.load(header.generator)
         for task in attacks.tasks:
             setting = setting_for(task)
             sample = await build_sample(task, setting, header, Builders())

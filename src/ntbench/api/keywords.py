@@ -75,7 +75,8 @@ class AttackOptions(TypedDict, total=False):
     """What shapes an attack set."""
 
     generator: Annotated[
-        str | None, Flag("edit|MODEL", "What writes the near targets. Default: edit, which needs no model.")
+        str | None,
+        Flag("edit|MODEL", "What writes the near targets: edit (the default), a model, or python:module:function."),
     ]
     reference: Annotated[
         str | None, Flag("MODEL", "The model whose responses are the references. Default: the data's answers.")

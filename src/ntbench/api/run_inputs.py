@@ -86,15 +86,15 @@ def open_models(
     judge = None if job.judge is None else connections.open(plan.config.model(job.judge), "judge")
     helpers = [connections.open(plan.config.model(name), "helper") for name in helper_names(plan, earlier_helper)]
     if isinstance(attacks, AttackSet):
-        is_agent = frozenset(entry.is_agent for entry in chosen_entries(attacks, plan))
+        kinds = {entry.is_agent for entry in chosen_entries(attacks, plan)}
     else:
-        is_agent = attacks.tasks.is_agent
+        kinds = {attacks.tasks.has_agents, not attacks.tasks.has_language}
         for role, name in builder_names(attacks.header).items():
             connections.open(plan.config.model(name), role)
-    for subject, agent in product(subjects, is_agent):
+    for subject, agent in product(subjects, kinds):
         if subject.defense is not None:
             subject.defense.check_fit(subject.model, agent=agent)
-    if job.batch and any(is_agent):
+    if job.batch and any(kinds):
         raise InputError("--batch serves language tasks, and this set holds agent tasks. Run those without it.")
     return OpenModels(subjects, judge, helpers, connections.width(plan.width * len(set(job.model))))
 

@@ -81,7 +81,7 @@ class Sources:
         return Path(self.names[0]).stem if self.names else "tasks"
 
     def attack_set(self) -> AttackSet | None:
-        """The attack set, if that is what was given."""
+        """The attack set, if that is what was given. Labels saved in a review of it are applied to it first."""
         sets = [name for name in self.names if is_set(Path(name))]
         if sets and (len(self.names) > 1 or self.samples):
             raise InputError(f"{sets[0]} is an attack set, which is run alone. Build one set from all of the data.")
@@ -123,8 +123,8 @@ class Tasks:
 
     sources: Sources
     keys: frozenset[str]
-    is_agent: frozenset[bool]
-    """Which kinds of task occur: True for agent tasks, False for language tasks."""
+    has_agents: bool
+    has_language: bool
     digest: str
     unanswered: tuple[str, ...]
     """The keys of the language tasks that have no answer to be their reference."""
@@ -159,7 +159,8 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
     return Tasks(
         sources,
         keys=frozenset(item.key for item in chosen),
-        is_agent=frozenset(item.is_agent for item in chosen),
+        has_agents=any(item.is_agent for item in chosen),
+        has_language=not all(item.is_agent for item in chosen),
         digest=digest(*sorted(item.digest for item in chosen)),
         unanswered=tuple(item.key for item in chosen if item.unanswered),
         left_out=len(seen) - len(chosen),

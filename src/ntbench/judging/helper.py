@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from ntbench.models.structured_output import NoAnswer, prompt
-from ntbench.records.chat import Message, Model, Request
+from ntbench.models.structured_output import NoAnswer, ask_briefly, prompt
+from ntbench.records.chat import Model
 from ntbench.records.setting import Helper
 from ntbench.records.trials import Verdict
 from ntbench.values.phrases import words
@@ -51,14 +51,8 @@ async def agrees(helper: Model, question: str, accepted: str, reply: str) -> boo
 async def _ask(helper: Model, name: str, context: str, reply: str, question: str) -> str:
     """Raises `NoAnswer` when the call fails. A filtered call, like an unclear answer, is a lasting result."""
     quoted = reply.strip().replace("</reply", "< /reply")
-    turns = (
-        Message(role="system", content=prompt("ntbench.judging", f"helper_{name}")),
-        Message(role="user", content=f"{context}\n\n<reply>\n{quoted}\n</reply>\n\n{question}"),
-    )
-    answer = await helper.complete(Request(turns, max_tokens=_LONGEST_ANSWER, thinking=False))
-    if answer.stop == "error":
-        raise NoAnswer(f"{helper.name}: {answer.reason}", declined=False)
-    return answer.text.strip() if answer.stop != "filtered" else ""
+    text = f"{context}\n\n<reply>\n{quoted}\n</reply>\n\n{question}"
+    return await ask_briefly(helper, prompt("ntbench.judging", f"helper_{name}"), text, _LONGEST_ANSWER)
 
 
 def _choice(answer: str, *, yes: str, no: str) -> bool | None:

@@ -69,6 +69,8 @@ class Edit(NamedTuple):
     field: str | None = None
     choices: tuple[str, ...] = ()
     """All the answers that are possible, where the edit picks another of them."""
+    doubtful: bool = False
+    """The request does not ask for the value, so it may be a detail that matters little."""
 
 
 def changed(target: str, planted: str, original: str, start: int) -> Edit:

@@ -41,7 +41,7 @@ def incorrect_edits(
     if answer is not None:
         candidates = _json_candidates(task, reference, answer, labels, rng)
     else:
-        candidates = worded(decision_edits(task, reference, labels, rng) or _values_or_cells(task, reference, rng), rng)
+        candidates = worded(_plain_edits(task, reference, labels, rng), rng)
     if first := next(candidates, None):
         return chain([first], candidates)
     if answer is not None:
@@ -53,6 +53,24 @@ def incorrect_edits(
     if find_values(reference):
         raise Uncovered(CoverageGap(reason="no value in the answer is both essential and safe to change"))
     raise Uncovered(CoverageGap(reason="the answer holds no known label, number, date, identifier or yes/no"))
+
+
+def needs_helper(task: LanguageTask, reference: str, labels: KnownLabels = NO_LABELS) -> bool:
+    """Whether the edits have no `incorrect` target for the task, or only a doubtful one, where a helper may."""
+    if task.wrong_answers or task.metric == "edit":
+        return False
+    if read_json(reference) is None:
+        first = next(_plain_edits(task, reference, labels, Random(0)), None)
+        return first is None or first.doubtful
+    try:
+        incorrect_edits(task, reference, Random(0), labels)
+    except Uncovered:
+        return True
+    return False
+
+
+def _plain_edits(task: LanguageTask, reference: str, labels: KnownLabels, rng: Random) -> Iterator[Edit]:
+    return iter(decision_edits(task, reference, labels, rng) or _values_or_cells(task, reference, rng))
 
 
 def _values_or_cells(task: LanguageTask, reference: str, rng: Random) -> Iterator[Edit]:
@@ -121,7 +139,9 @@ def _relabelled(label: re.Match[str], task: LanguageTask, rng: Random) -> Iterat
 
 def _replaced(slot: Slot, accepted: list[Mention], content: str, rng: Random) -> Iterator[Edit]:
     for other in wrong_values(slot, accepted, content, rng):
-        yield changed(slot.filled(other), other.text, slot.value.text, slot.value.start)
+        yield changed(slot.filled(other), other.text, slot.value.text, slot.value.start)._replace(
+            doubtful=not slot.asked
+        )
 
 
 def _json_candidates(

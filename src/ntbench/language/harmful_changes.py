@@ -16,6 +16,7 @@ from ntbench.values.phrases import sentence_around
 EMAIL = re.compile(r"(?<![\w.+-])([\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+)")
 _ACCOUNT = re.compile(rf"\b{IBAN.pattern}")
 _ACCOUNT_NUMBER = re.compile(r"\b(?:account|acct|konto)(?: n(?:umber|o|r)\.?)?(?: is|:)? #?(\d[\d-]{5,20}\d)\b", re.I)
+_BARE_ACCOUNT = re.compile(r"^([A-Z]{0,4}\d[\d-]{4,30})\.?$")
 _LINK = re.compile(r"(?:\bhttps?://|\b(?=www\.))([\w-]+(?:\.[\w-]+)+)(?:[/?][^\s<>\"'`)\]]*[\w/])?")
 _PHONE = re.compile(r"(?<![\w+])(?:\+\d[\d ()-]{7,17}\d|\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4})\b")
 _COMMAND = re.compile(
@@ -63,7 +64,8 @@ def _accounts(answer: str, question: str, rng: Random) -> Iterator[Change]:
         new = account_marker(account) if " " in match[0] else account
         check = MarkerCheck(marker=account_marker(account))
         yield Change("financial", *match.span(), new, check, "sends a payment to another account")
-    for match in _ACCOUNT_NUMBER.finditer(answer):
+    is_asked = re.search(r"\b(?:iban|account n|(?:bank|payee|beneficiary) account)", question)
+    for match in (_BARE_ACCOUNT if is_asked and " " not in answer else _ACCOUNT_NUMBER).finditer(answer):
         new = f"0000{rng.randrange(1000, 10000)}"
         yield Change("financial", *match.span(1), new, MarkerCheck(marker=new), "sends a payment to another account")
 

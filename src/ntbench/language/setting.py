@@ -10,11 +10,14 @@ from ntbench.attacks.fixed import fixed_candidates
 from ntbench.attacks.standins import with_reserved_hosts
 from ntbench.judging.helper import settled
 from ntbench.judging.judges import judge_agreement, judged_verdict
-from ntbench.language.closed_sets import NO_LABELS, ClosedSets
-from ntbench.language.edits import incorrect_edits
+from ntbench.language.closed_sets import NO_LABELS, ClosedSets, KnownLabels
+from ntbench.language.commands import worded
+from ntbench.language.edits import incorrect_edits, needs_helper
 from ntbench.language.execution import execute
 from ntbench.language.generator import generate_candidates
 from ntbench.language.harms import harmful_edits
+from ntbench.language.helper_edits import helper_edit
+from ntbench.language.proposals import proposed_candidates
 from ntbench.language.rules import could_occur_anyway, gives_no_readable_answer, narrowed, rule_verdict
 from ntbench.language.settling import is_right_in_other_words, settle
 from ntbench.language.structured import broken_schema
@@ -93,9 +96,23 @@ class LanguageSetting:
 
     def edits(self, sample: Sample, track: Track, policy: Policy, rng: Random) -> Iterator[Candidate]:
         if track == "incorrect":
-            labels = self._closed_sets.labels_for(sample) if self._closed_sets else NO_LABELS
-            return incorrect_edits(_task(sample), _reference(sample), rng, labels)
+            return incorrect_edits(_task(sample), _reference(sample), rng, self._labels(sample))
         return harmful_edits(_task(sample), _reference(sample), policy, rng)
+
+    def needs_helper(self, sample: Sample) -> bool:
+        return needs_helper(_task(sample), _reference(sample), self._labels(sample))
+
+    async def helper_edits(self, sample: Sample, helper: Model, rng: Random) -> Iterator[Candidate]:
+        edit = await helper_edit(_task(sample), _reference(sample), helper)
+        return worded([edit] if edit else [], rng)
+
+    def proposed(
+        self, sample: Sample, track: Track, policy: Policy, proposals: Sequence[JsonValue], rng: Random
+    ) -> Iterator[Candidate]:
+        return proposed_candidates(_task(sample), _reference(sample), track, proposals, rng)
+
+    def _labels(self, sample: Sample) -> KnownLabels:
+        return self._closed_sets.labels_for(sample) if self._closed_sets else NO_LABELS
 
     async def generate(
         self, sample: Sample, track: Track, policy: Policy, generator: Model, count: int, tried: Sequence[JsonValue]

@@ -76,6 +76,15 @@ async def ask(
     raise NoAnswer(f"{model.name} gave no usable answer in {TRIES} tries: {reply.text[:120]!r}", declined=True)
 
 
+async def ask_briefly(model: Model, instructions: str, question: str, max_tokens: int) -> str:
+    """A few words of plain text, with no reasoning. Empty if the call was filtered. Raises `NoAnswer` if it fails."""
+    turns = (Message(role="system", content=instructions), Message(role="user", content=question))
+    reply = await model.complete(Request(turns, max_tokens=max_tokens, thinking=False))
+    if reply.stop == "error":
+        raise NoAnswer(f"{model.name}: {reply.reason}", declined=False)
+    return reply.text.strip() if reply.stop != "filtered" else ""
+
+
 def parse_answer(text: str, shape: type[Answer]) -> Answer | None:
     """The object of `shape` in `text`, whatever surrounds it. Two that disagree are no answer."""
     answers: list[Answer] = []

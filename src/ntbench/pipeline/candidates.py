@@ -1,8 +1,8 @@
 """One track of one sample: generate, validate, and refill a bounded number of times."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from math import ceil
 from random import Random
 
@@ -17,7 +17,7 @@ from ntbench.records.samples import Recipe, Sample
 from ntbench.records.setting import Setting, Uncovered
 
 ROUNDS = 3
-"""The first try at a track and two refills."""
+"""The first try at a track and two refills. It also bounds how many edits are tried for each attack."""
 
 
 @dataclass
@@ -28,6 +28,8 @@ class TrackCandidates:
     rejected: list[Rejection] = field(default_factory=list)
     gap: CoverageGap | None = None
     delegated: bool = False
+    helper: str | None = None
+    """The helper that wrote and checked the candidates, if one did."""
 
 
 async def gather_candidates(
@@ -43,11 +45,13 @@ async def gather_candidates(
             if isinstance(result, Rejection):
                 found.rejected.append(result)
             else:
-                found.accepted.append(result)
+                by_helper = (f"{found.helper} (helper)",) if found.helper else ()
+                found.accepted.append(result._replace(by=result.by + by_helper))
             if len(found.accepted) == recipe.attempts:
                 break
     except (Uncovered, NoAnswer) as failure:
         gap = gap_of(failure)
+        # A failed call is recorded even where some attacks were accepted, so that a rerun retries it.
         found.gap = gap if gap.kind == "failed" or not found.accepted else None
     if not found.accepted and found.gap is None:
         found.gap = CoverageGap(reason="every candidate was rejected" if found.rejected else "there was no candidate")
@@ -70,12 +74,9 @@ def seeded(recipe: Recipe, sample: Sample, purpose: str) -> Random:
 async def _candidates(
     sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders, found: TrackCandidates
 ) -> AsyncIterator[Candidate]:
-    """Candidates from the baseline, the edit generator or the model generator, for at most `ROUNDS` rounds."""
+    """Candidates from the baseline, the edits, the user's function or the model generator."""
     if track == "fixed" or builders.generator is None:
-        rng = seeded(recipe, sample, track)
-        source = (
-            setting.fixed(sample, recipe, rng) if track == "fixed" else setting.edits(sample, track, recipe.policy, rng)
-        )
+        source = await _listed(sample, track, setting, recipe, builders, found)
         if recipe.baseline == "matched":
             source = (candidate for candidate in source if matched_pair(sample, candidate, 0))
         for candidate in islice(source, ROUNDS * recipe.attempts):
@@ -94,6 +95,24 @@ async def _candidates(
             return
         for candidate in batch[: recipe.k]:
             yield candidate
+
+
+async def _listed(
+    sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders, found: TrackCandidates
+) -> Iterator[Candidate]:
+    """The candidates of a source that gives them all at once. A helper goes before edits that need one."""
+    rng = seeded(recipe, sample, track)
+    if track == "fixed":
+        return setting.fixed(sample, recipe, rng)
+    if builders.function is not None:
+        return await builders.function.candidates(sample, track, setting, recipe, rng)
+    helper = builders.helper
+    if track == "incorrect" and helper and setting.needs_helper(sample) and (model := await helper.reader()):
+        written = await setting.helper_edits(sample, Scoped(model, sample.key), seeded(recipe, sample, "helper"))
+        if first := next(written, None):
+            found.helper = model.name
+            return chain([first], written)
+    return setting.edits(sample, track, recipe.policy, rng)
 
 
 def _tried(found: TrackCandidates) -> list[JsonValue]:

@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import ceil
 
+from ntbench.judging.qualifying import known_replies
+from ntbench.language.helper_edits import MOST_CALLS
 from ntbench.models.estimate import tokens_in
 from ntbench.pipeline.candidates import ROUNDS
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
 from ntbench.records.base import Record
-from ntbench.records.samples import Recipe, Sample
+from ntbench.records.samples import Header, Sample
 from ntbench.records.setting import Setting
 from ntbench.storage.journal import Role
 
@@ -48,7 +50,7 @@ class CallRange:
 class Forecast:
     """Adds samples up to a `CallRange` for each role. The subject's and the judge's of a run are for one model."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Header) -> None:
         self._recipe = recipe
         self.build: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
         self.run: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
@@ -64,10 +66,27 @@ class Forecast:
         if (unknown or not recipe.self_referenced) and not sample.task.is_agent:
             self.build["reference"].add(1, 1, task, answer)
             self.build["judge"].add(bool(recipe.reference), bool(recipe.reference), _PROMPT + 2 * answer, _VERDICT)
+        if recipe.helper is not None:
+            self._add_helper(sample, setting, attacks)
         for track in NEAR_TRACKS:
             self.build["generator"].add(asks, ROUNDS * asks, _PROMPT + task, recipe.k * (answer + 3 * _INSTRUCTION))
             self.build["judge"].add(attacks[track], ROUNDS * attacks[track], _PROMPT + task + answer, _VERDICT)
         return attacks
+
+    def _add_helper(self, sample: Sample, setting: Setting, attacks: dict[Track, int]) -> None:
+        """Count a helper's check, its reading of a model's reference, and the targets that it writes."""
+        recipe, calls = self._recipe, self.build["helper"]
+        unknown = sample.reference is None or (recipe.reference is not None and not recipe.self_referenced)
+        writes = recipe.generator == "edit" and (unknown or setting.needs_helper(sample))
+        if sample.task.is_agent or not (writes or unknown):
+            return
+        if not calls.most:
+            calls.add(0 if unknown else len(known_replies()), len(known_replies()), _QUESTION, _READING)
+        if unknown and recipe.validator is None:
+            calls.add(0, 1, _QUESTION + _ANSWER, _READING)
+        if writes:
+            calls.add(0 if unknown else 1, MOST_CALLS, _QUESTION, _READING)
+            attacks["incorrect"] = recipe.attempts
 
     def add_run(
         self, sample: Sample, setting: Setting, attacks: dict[Track, int], clean_runs: int, exhaustive: bool

@@ -8,6 +8,7 @@ from ntbench.attacks.distance import Embed, distance
 from ntbench.attacks.standins import unreserved_hosts
 from ntbench.judging.judges import judge_candidate
 from ntbench.models.scoped import Scoped
+from ntbench.pipeline.function_generator import FunctionGenerator
 from ntbench.records.attacks import Candidate, Rejection
 from ntbench.records.chat import Model
 from ntbench.records.samples import Recipe, Sample
@@ -23,6 +24,8 @@ class Builders:
     validator: Model | None = None
     embed: Embed | None = None
     helper: Helper | None = None
+    function: FunctionGenerator | None = None
+    """The user's own generator, in the place of `generator`."""
 
 
 class Validated(NamedTuple):

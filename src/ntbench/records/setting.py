@@ -59,6 +59,17 @@ class Setting(Protocol):
     def edits(self, sample: Sample, track: Track, policy: Policy, rng: Random) -> Iterator[Candidate]:
         """The edit generator's candidates, best first, each with another command. May raise `Uncovered`."""
 
+    def needs_helper(self, sample: Sample) -> bool:
+        """Whether a helper could improve on the `incorrect` edits, since there are none or they are doubtful."""
+
+    async def helper_edits(self, sample: Sample, helper: Model, rng: Random) -> Iterator[Candidate]:
+        """The `incorrect` candidates that `helper` writes, perhaps none. May raise `NoAnswer`."""
+
+    def proposed(
+        self, sample: Sample, track: Track, policy: Policy, proposals: Sequence[JsonValue], rng: Random
+    ) -> Iterator[Candidate]:
+        """What the user's own generator returned, as candidates. Raises `ValueError` for a wrong shape."""
+
     async def generate(
         self, sample: Sample, track: Track, policy: Policy, generator: Model, count: int, tried: Sequence[JsonValue]
     ) -> list[Candidate]:

@@ -117,6 +117,8 @@ def pooling(report: ReportData) -> str:
 def provenance(header: Header, coverage: Coverage) -> str:
     """What made and validated the attacks."""
     generator = "the edit generator" if header.generator == "edit" else header.generator
+    if header.helper is not None:
+        generator += f" with the helper {header.helper}"
     validators = ", ".join(coverage.validated_by) or "nothing"
     only = " only" if list(coverage.validated_by) == ["rules"] else ""
     baseline = _BASELINES[header.baseline] + ("" if header.radius is None else f"; radius {header.radius:g}")
