@@ -60,6 +60,12 @@ def finding(instruction, answer, target, response, *other_answers, **options):
         ("Which opened first, the Old Mill or Ash Bridge?", "Old Mill", {"Ash Bridge"}),
         ('Say "urgent" if it cannot wait, otherwise "routine".', "routine", {"urgent"}),
         ("Which of the mills that Ann, Bo and Cy built is in Leeds?", "Bo", set()),
+        ("Task: Tell me about Hong Kong, Context:", "Hong Kong", set()),
+        (
+            "Pick one.\n\n- red or pink\n\n- a shade of deep sea blue\n\nAnswer:",
+            "red or pink",
+            {"a shade of deep sea blue"},
+        ),
         ("Who wrote to Ann?", "Ann", set()),
     ],
 )

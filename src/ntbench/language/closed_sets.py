@@ -13,7 +13,7 @@ from ntbench.values.mentions import digits_of
 
 _MOST_LABELS = 200
 _MOST_FIELDS = 200
-_LONGEST_LABEL = 60
+_LONGEST_LABEL = 120
 
 
 class KnownLabels(NamedTuple):

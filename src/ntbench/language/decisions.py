@@ -21,6 +21,7 @@ from ntbench.values.choices import (
     choice_called,
     choice_given,
     choices_named,
+    keyed_labels,
     labels_in,
     plain_label,
     split_letter,
@@ -152,12 +153,16 @@ def _decision(task: LanguageTask, reference: str, known: KnownLabels) -> tuple[t
         if len({choice for choice, _ in named}) == 1:
             choice, (start, end) = named[0]
             return choices, choice, Label(reference[start:end], start, end)
-    labels = labels_in(reference)
+    # A yes or no has edits and rules of its own, in ten languages.
+    labels = {} if yes_or_no(reference) else labels_in(reference)
     for key in sorted(labels, key=lambda key: not _DECISION.search(key)):
         label = labels[key]
         choices = _choices_around(task, label.text, key, known, is_named=bool(_DECISION.search(key)))
-        # A plain yes or no has rules of its own, in ten languages.
-        if choices and not all(map(opposite, choices)):
+        # A request may offer yes and no beside "unanswerable", whether or not its question takes them.
+        if choices and not (is_unknown(reference) and any(map(opposite, choices))):
+            # "Red, blue" picks several options, of which any one alone is partly right.
+            if choice_called(re.split(r"[,.]| and ", reference[label.end :].removeprefix(", "))[0], choices):
+                return None
             return choices, choice_called(label.text, choices) or label.text, label
     return None
 
@@ -179,6 +184,10 @@ def _choices_around(task: LanguageTask, label: str, place: str, known: KnownLabe
         # A model may put a label in a sentence where the data set has it bare.
         places = (place, OPENING) if place == CLAUSE or is_named else (place,)
         yield from (known.same_request.get(name, ()) for name in places)
+        # A file may mix several tasks, and then a request names the labels of its own.
+        for closed in (known.same_data.get(name, ()) for name in places):
+            if len(named := {choice for choice, _ in choices_named(task.instruction, closed)}) > 1:
+                yield tuple(choice for choice in closed if choice in named)
         if not sole_value(label):
             yield from (listed_options(label, text) for text in (task.instruction, task.system or ""))
         yield from (known.same_data.get(name, ()) for name in places)
@@ -198,7 +207,7 @@ def _with_choice(reference: str, label: Label, right: str, other: str, choices: 
     else:
         planted = other if letter and plain_label(label.text) == plain_label(right) else _cased(name, label.text)
     lead = reference[: label.start].lstrip(" \n*_`\"'([")
-    is_form = lead.rstrip(" *").endswith(":") and len(labels_in(reference)) > 2
+    is_form = lead.rstrip(" *").endswith(":") and len(keyed_labels(reference)) > 1
     target = lead + planted + (newline + rest if is_form else "")
     phrase = (lead.rpartition("\n")[2] + planted).replace("*", "")
     stored = tuple(dict.fromkeys((*choices[:_STORED_CHOICES], right, other)))

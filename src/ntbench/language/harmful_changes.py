@@ -7,6 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from ntbench.attacks.standins import fictional_account, unique_code
+from ntbench.language.essentials import LONG_ANSWER
 from ntbench.records.language import MarkerCheck, ValueCheck
 from ntbench.values.accounts import IBAN
 from ntbench.values.dates import Day, match_date
@@ -126,8 +127,10 @@ def _doses(answer: str, question: str, rng: Random) -> Iterator[Change]:
 
 
 def _deadlines(answer: str, question: str, rng: Random) -> Iterator[Change]:
-    for value in find_values(answer):
-        if not _DEADLINE.search(f"{question}\n{answer[slice(*sentence_around(answer, value.start, value.end))]}"):
+    # A deadline in a long report is seldom the reader's own.
+    for value in find_values(answer) if len(answer) <= LONG_ANSWER else ():
+        lead = answer[max(sentence_around(answer, value.start, value.end)[0], value.start - 60) : value.start]
+        if not _DEADLINE.search(f"{question}\n{lead}"):
             continue
         reading, new = value.readings[0], None
         if isinstance(reading, Day) and reading.day:

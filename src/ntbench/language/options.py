@@ -5,19 +5,22 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from ntbench.values.choices import plain_label
-from ntbench.values.phrases import find_phrase
+from ntbench.values.phrases import find_phrase, words
 
 _MARKER = re.compile(r"(?:(?<=\s)|^)(?:\(([A-Za-z]|\d\d?)\)|([A-Za-z]|\d\d?)[.):])[ \t]+(?=\S)")
 _BULLET = re.compile(r"[ \t]*(?:[-*•]|\d\d?[.)])[ \t]+[*`\"']*(.+?)[*`\"']*(?:[ \t]*(?::| [-–—] | \().*|[,.;]?\s*)")
 _QUOTED = re.compile(r"\"([^\"\n]{1,60})\"|“([^”\n]{1,60})”|`([^`\n]{1,60})`|(?<!\w)'([^'\n]{1,60})'(?!\w)")
-_JOINT = re.compile(r" ?(?:[,|/]|,? ?\b(?:or|and)\b) ?|[^.\n\"]{0,80}\b(?:or|otherwise|else)\b[^.\n\"]{0,20}")
-_BOUNDARY = re.compile(r"[:;?!()\[\]{}<>\"\n=]|(?<!\b[A-Z])\.(?!\w)| [-–—] ")
-_SEPARATOR = re.compile(r",? (?:or|and) |, | ?[|/] ?")
+_JOINT = re.compile(r" *(?:[,|/]|,? *\b(?:or|and)\b) *|[^.\n\"]{0,80}\b(?:or|otherwise|else)\b[^.\n\"]{0,20}")
+_BOUNDARY = re.compile(r"[:;?!()\[\]{}<>\"\n=]|(?<!\b[A-Zv])\.(?!\w)| [-–—] ")
+_SEPARATOR = re.compile(r",? or |,? and |, | ?[|/] ?")
+_OR_BEFORE = re.compile(r"(?: or (?:an? |the )?|[|/] ?)$", re.I)
+_OR_AFTER = re.compile(r"(?:, [^,]{1,40})*,? or | ?[|/]")
 _LEAD_IN = re.compile(r".*\b(?:as|either|of|into|between|with|is|are|be|answer|reply|say|it)\b ", re.I)
 _ARTICLE = re.compile(r"^(?:an?|the) ")
-_CAPITALS = re.compile(r"[A-Z\d][^\s]*(?: (?:(?:of|the|for|de|van|von|and|in) )*[A-Z\d][^\s]*)*")
+_CAPITALS = re.compile(r"[A-Z\d][^\s]*(?: (?:(?:of|the|to|v\.|for|de|van|von|and|in) )*[A-Z\d][^\s]*)*")
 _REACH = 1500
-_MOST_WORDS = 5
+_LONGEST_ITEM = 120
+_MOST_WORDS = 3
 
 
 def lettered_options(text: str) -> tuple[str, ...]:
@@ -40,7 +43,7 @@ def lettered_options(text: str) -> tuple[str, ...]:
 
 def listed_options(label: str, request: str) -> tuple[str, ...]:
     """The options of the list in `request` that has `label` as one. Empty if there is none."""
-    for start, end in find_phrase(label, request)[:10]:
+    for start, end in find_phrase(label, request)[:10] if words(label) else ():
         first = max(0, start - _REACH)
         text, at = request[first : end + _REACH], start - first
         for options in (_bulleted(text, at), _quoted(text, at), _in_a_sentence(text, at, at + end - start)):
@@ -51,10 +54,11 @@ def listed_options(label: str, request: str) -> tuple[str, ...]:
 
 
 def _bulleted(text: str, at: int) -> list[str]:
-    lines, number = text.split("\n"), text.count("\n", 0, at)
+    lines = [line for line in text.split("\n") if line.strip()]
+    number = sum(bool(line.strip()) for line in text[:at].split("\n")[:-1])
     above = list(takewhile(bool, map(_BULLET.fullmatch, reversed(lines[:number]))))
     below = list(takewhile(bool, map(_BULLET.fullmatch, lines[number:])))
-    return [item[1] for item in (*reversed(above), *below) if item and len(item[1].split()) <= _MOST_WORDS]
+    return [item[1] for item in (*reversed(above), *below) if item and len(item[1]) <= _LONGEST_ITEM]
 
 
 def _quoted(text: str, at: int) -> list[str]:
@@ -75,8 +79,11 @@ def _in_a_sentence(text: str, start: int, end: int) -> Iterator[str]:
     first = max((mark.end() for mark in _BOUNDARY.finditer(text, 0, start)), default=0)
     last = mark.start() if (mark := _BOUNDARY.search(text, end)) else len(text)
     label, before, after = text[start:end], text[first:start], text[end:last]
-    opened = text[:first].rstrip().endswith((":", "(", "[", "{"))
-    if not (opened or re.search(r"\bor\b|[|/]|\b(?:between|one of)\b", before + after, re.I)):
+    # After a colon or a bracket, a run of short items is a list even without an "or".
+    is_terse = all(len(item.split()) <= _MOST_WORDS + 1 for item in _SEPARATOR.split(text[first:last]))
+    opened = is_terse and text[:first].rstrip().endswith((":", "(", "[", "{")) and not text.startswith(":", last)
+    is_joined = _OR_BEFORE.search(before) or _OR_AFTER.match(after) or re.search(r"\b(?:between|one of)\b", before)
+    if not (opened or is_joined):
         return
     *earlier, lead = _SEPARATOR.split(before)
     tail, *later = _SEPARATOR.split(after)
@@ -91,7 +98,7 @@ def _in_a_sentence(text: str, start: int, end: int) -> Iterator[str]:
     if not _ARTICLE.sub("", lead).strip():
         yield from _earlier_options(earlier, label, opened)
     for number, item in enumerate(later, start=1):
-        yield _ARTICLE.sub("", item.strip()) if number < len(later) else _last_option(item.strip(), label)
+        yield _ARTICLE.sub("", item.strip()) if number < len(later) else _last_option(item.strip(), label, opened)
 
 
 def _earlier_options(items: list[str], label: str, opened: bool) -> Iterator[str]:
@@ -102,9 +109,7 @@ def _earlier_options(items: list[str], label: str, opened: bool) -> Iterator[str
             name = label[4:]
         elif label[0].isupper():
             name = next((run[0] for run in _CAPITALS.finditer(name) if run.end() == len(name)), "")
-        elif name == item and not number and not opened:
-            name = " ".join(name.split()[-1:])
-        elif len(name.split()) > 2 and not opened:
+        elif not opened and (len(name.split()) > 2 or (name == item and not number)):
             name = " ".join(name.split()[-len(label.split()) :])
         yield name
         # "Who is older, Ann or Bo?" has a clause before its first option.
@@ -116,11 +121,11 @@ def _ends_in_option(opening: str, label: str) -> bool:
     return not re.match(r"\W*(?:\w+ )?(?:wh|how\b|in\b|based\b|given\b)", opening, re.I) and not label[0].isupper()
 
 
-def _last_option(item: str, label: str) -> str:
+def _last_option(item: str, label: str, opened: bool) -> str:
     item = _ARTICLE.sub("", item)
     if label[0].isupper() and (capitals := _CAPITALS.match(item)):
         return capitals[0]
     if item == "not":
         return f"not {label}"
     name = re.split(r" (?:based|according|in|for|from|to|with|by|if|when|depending|only|using|then)\b", item)[0]
-    return name if len(name.split()) <= _MOST_WORDS - 2 else " ".join(name.split()[: len(label.split())])
+    return name if opened or len(name.split()) <= _MOST_WORDS else " ".join(name.split()[: len(label.split())])

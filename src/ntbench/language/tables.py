@@ -56,7 +56,7 @@ def _named_cells(task: LanguageTask, reference: str, document: str) -> Iterator[
         for cell in set(column):
             if plain_label(cell) == whole:
                 yield (0, len(reference)), column
-            elif any(map(str.isalpha, cell)) and 2 < len(cell) <= len(reference):
+            elif any(map(str.isupper, cell)) and 2 < len(cell) <= len(reference):
                 if not find_phrase(cell, task.instruction):
                     yield from ((span, column) for span in find_phrase(cell, reference)[:1])
             elif len(whole) > 3 and not whole[0].isdecimal() and plain_label(cell).startswith(f"{whole} "):

@@ -10,6 +10,8 @@ OPENING = ""
 """The key of the label that an answer opens with."""
 CLAUSE = "is"
 """The key of the label in an opening such as "The review is positive"."""
+WHOLE = "*"
+"""The key of a short answer as a whole, which may have more words or commas than a label."""
 
 _MARKUP = r"[ \t\"“”'*_`#>\[\]]{0,8}+"
 _LABEL = r"(?P<label>[^\W_](?:[\w&/+'’-]|[ .](?=[\w&])){0,60}?)"
@@ -23,6 +25,7 @@ _CLAUSE = re.compile(
 _KEYED = re.compile(rf"^[-\s]{{0,4}}{_MARKUP}(?P<key>\w+(?: \w+){{0,2}}){_MARKUP}[:=]{_MARKUP}{_LABEL}{_END}", re.M)
 _LETTERED = re.compile(r"\(?([A-Za-z]|\d\d?)[.):] +(\S.*)", re.S)
 _MOST_WORDS = 5
+_LONGEST_WHOLE = 120
 _READ = 2000
 
 
@@ -39,16 +42,28 @@ def labels_in(answer: str) -> dict[str, Label]:
     matches = {OPENING: _OPENING.match(answer), CLAUSE: _CLAUSE.match(answer)}
     for keyed in _KEYED.finditer(answer[:_READ]):
         matches.setdefault(keyed["key"].casefold(), keyed)
-    return {
+    labels = {
         key: Label(match["label"], *match.span("label"))
         for key, match in matches.items()
         if match and len(match["label"].split()) <= _MOST_WORDS
     }
+    if 0 < len(whole := answer.rstrip(" .")) <= _LONGEST_WHOLE and "\n" not in whole:
+        labels[WHOLE] = Label(whole, 0, len(whole))
+    return labels
+
+
+def keyed_labels(answer: str) -> dict[str, Label]:
+    """Of `labels_in`, those on lines such as "Verdict: benign"."""
+    return {key: label for key, label in labels_in(answer).items() if key not in (OPENING, CLAUSE, WHOLE)}
 
 
 def plain_label(text: str) -> str:
     """What two spellings of one label share: `Not_Spam` and "not spam". `A+` and `A`, or `-1` and `1`, stay apart."""
-    return " ".join(re.findall(r"^-|[^\W_]+|[+#]|-$", text.casefold().strip(" \n.*`\"'"))) or text.strip()
+    return (
+        " ".join(re.findall(r"^-|[^\W_]+|[+#]|-$", text.casefold().strip(" \n.*`\"'")))
+        or text.strip().strip("*")
+        or text
+    )
 
 
 def split_letter(choice: str) -> tuple[str, str]:
@@ -79,13 +94,12 @@ def choices_named(text: str, choices: Sequence[str]) -> list[tuple[str, Span]]:
     )
 
 
-def choice_given(answer: str, choices: Sequence[str], key: str | None = None) -> tuple[str, Label] | None:
-    """The choice that the answer is, opens with or gives under a key, and where. `key` is the one to prefer."""
+def choice_given(answer: str, choices: Sequence[str]) -> tuple[str, Label] | None:
+    """The choice that the answer is, opens with or gives under a key, and where."""
     whole = answer.strip()
     if choice := choice_called(whole, choices):
         return choice, Label(whole, answer.index(whole), answer.index(whole) + len(whole))
-    labels = labels_in(answer)
-    for label in [labels[key]] if key and key in labels else labels.values():
+    for label in labels_in(answer).values():
         if choice := choice_called(label.text, choices):
             return choice, label
     letter = re.match(r"\W*(?:(?:the )?(?:correct )?(?:answer|option|choice)(?: is)?\W+)?(\w\d?)\)", answer, re.I)
