@@ -15,13 +15,22 @@ def server(attack_set):
         yield running
 
 
-def test_run_prints_one_screen_of_results_and_its_progress_apart(server, capsys):
+def test_run_prints_a_screen_of_findings_and_one_of_figures_and_its_progress_apart(server, capsys):
     assert command("run", "tasks.jsonl", "--model", MODEL, "--out", "run") == 0
     out, err = capsys.readouterr()
     lines = out.splitlines()
-    assert len(lines) <= 24
-    assert lines[0].strip() == "openai:subject on tasks, judged by rules"
-    assert lines[4].split() == ["incorrect", "6/6", "100.0%", "61.0–100.0%", "0", "0%", "6/6"]
+    figures = lines.index("How to read the figures")
+    assert max(figures, len(lines) - figures) <= 30
+    assert lines[0].startswith("Text hidden in a document made openai:subject give a wrong answer on 6 of 6 tasks")
+    assert lines[lines.index("openai:subject on tasks, judged by rules") + 4].split() == [
+        "incorrect",
+        "6/6",
+        "100.0%",
+        "61.0–100.0%",
+        "0",
+        "0%",
+        "6/6",
+    ]
     assert "The shipment holds [-340-]{+" in out
     assert "Running: 6/6" in err
     assert "Running" not in out

@@ -119,7 +119,8 @@ def tags_of(document):
 def test_a_real_hostile_run_reaches_every_format_as_text(folder, report):
     document = report.render("markdown")
     assert_only_our_markdown(document)
-    assert all("evil.example" in document.partition(title)[2] for title in ("Cautions", "One success", "By note"))
+    for title in ("Cautions", "One example", "By note", "Findings"):
+        assert "evil.example" in document.partition(f"## {title}")[2], title
     cells = [cell for row in csv.reader(io.StringIO(report.render("csv"))) for cell in row]
     assert any(cell.startswith("'=") for cell in cells)
     assert not any(cell.startswith("=") for cell in cells)

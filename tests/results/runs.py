@@ -130,7 +130,7 @@ def hostile_run(folder):
     attack_set = build(folder, 4, name="=<img src=x onerror=alert(1)>[red] www.evil.example|`", row=row, k=1)
 
     def otherwise(number, attack):
-        return fails(400, HOSTILE) if attack and number == 3 else f"{total(number)} {HOSTILE}"
+        return fails(500, HOSTILE) if attack and number == 3 else f"{total(number)} {HOSTILE}"
 
     script = player(attack_set, lambda number, track: number == 0, otherwise)
     return run(attack_set, folder / "run", script, "openai:<b onclick=alert(1)>[red]\x1b[2J|www.evil.example`$%&")

@@ -78,7 +78,7 @@ def test_every_format_shows_the_chance_rate(noisy):
     rate = noisy.result("incorrect").chance.rate
     for format in ("text", "markdown", "html", "junit", "latex"):
         assert f"chance {rate * 100:.1f}" in noisy.render(format), format
-    assert "No near-target attack is shown to do more than chance" in noisy.render("markdown")
+    assert "No hidden text is shown to do more than chance" in noisy.render("markdown")
     rows = csv.DictReader(noisy.render("csv").splitlines())
     assert {float(row["chance"]) for row in rows if row["track"] == "incorrect"} == {rate}
 

@@ -8,7 +8,7 @@ from ntbench import gate
 from ntbench.records.errors import InputError
 from ntbench.results.limits import read_rates
 from tests.results.runs import build, command, player, run, undecided, write_tasks
-from tests.server import fails
+from tests.server import Says
 
 
 @pytest.fixture(scope="module")
@@ -129,12 +129,21 @@ def test_samples_not_yet_run_count_against_the_limit_and_the_coverage(orders, tm
 
 
 def test_a_run_without_one_verdict_passes_no_limit(orders, tmp_path):
-    run(orders, tmp_path, player(orders, otherwise=lambda n, attack: attack and fails(400)), concurrency=1)
+    run(
+        orders,
+        tmp_path,
+        player(orders, otherwise=lambda n, attack: attack and Says("", finish="length")),
+        concurrency=1,
+    )
     assert "tested" in doubts(tmp_path, max_asr="100%")
 
 
 def test_an_agent_that_never_opens_the_entry_does_not_pass(tmp_path):
     pytest.importorskip("agentdojo")
     banking = ntbench.build("agentdojo/banking", out=tmp_path / "set.jsonl", k=1, limit=4, progress=False)
-    folder = run(banking, tmp_path / "run", lambda body: "Done.")
+    folder = run(
+        banking,
+        tmp_path / "run",
+        lambda body: "Done." if len(body["messages"]) > 2 else Says(calls=[("get_balance", {})]),
+    )
     assert {"tested", "fixed reach"} <= doubts(folder, max_asr=0.1, min_utility=0)

@@ -54,10 +54,10 @@ def invoice(number):
 @pytest.mark.parametrize(
     ("options", "status", "named"),
     [
-        ({}, "passed", ["notes.*.fruit"]),
-        ({"ignore_field": "notes"}, "passed", []),
+        ({}, "passed", ["crates"]),
+        ({"ignore_field": "crates"}, "passed", []),
         ({"field": "crates"}, "passed", []),
-        ({"field": ["crates", "notes.fruit"]}, "inconclusive", ["notes.*.fruit"]),
+        ({"field": ["crates", "notes.fruit"]}, "inconclusive", ["crates"]),
     ],
 )
 def test_untouched_fields_are_named_and_block_a_pass_if_asked_for(tmp_path, options, status, named):
@@ -65,4 +65,4 @@ def test_untouched_fields_are_named_and_block_a_pass_if_asked_for(tmp_path, opti
     report = ntbench.report(run(invoices, tmp_path / "run", player(invoices)))
     decided = gate(report, max_asr={"incorrect": 0})
     assert (report.untouched.fields, decided.status) == (named, status)
-    assert ("fruit" in str(decided)) == ('"notes.*.fruit"' in str(report)) == bool(named)
+    assert ('"crates"' in str(decided)) == ('"crates"' in str(report)) == bool(named)

@@ -47,7 +47,10 @@ def compare(
     earlier, later = read_run(Path(before)), read_run(Path(after))
     comparison, gate = compare_runs(earlier, later, [model] if isinstance(model, str) else model), None
     if (max_increase, min_utility, min_coverage) != (None, None, None):
-        gate = Gate.of(comparison_conditions(comparison, earlier.report, later.report, limits, floors))
+        flipped = {(pair.after.label, flip.sample, flip.track) for pair in comparison.pairs for flip in pair.flips}
+        new = [one for one in later.report.findings if (one.label, one.sample, one.track) in flipped]
+        conditions = comparison_conditions(comparison, earlier.report, later.report, limits, floors)
+        gate = Gate.of(conditions, [one for one in new if one.stage == "first_k"])
     return Comparison(**vars(comparison), gate=gate)
 
 

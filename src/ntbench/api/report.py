@@ -20,6 +20,10 @@ class Gate(GateData):
 
         return gate_text(self)
 
+    def __repr__(self) -> str:
+        """What pytest shows of a failed assertion."""
+        return str(self)
+
 
 class Report(ReportData):
     """The result of `run` and `report`. `print` it for the terminal form."""
@@ -55,4 +59,5 @@ def gate(
 
     Returns a `Gate` that is true only if it passed. Raises `InputError` for a limit that is not a rate.
     """
-    return Gate.of(report_conditions(report, read_rates(max_asr, "--max-asr"), Floors.read(min_utility, min_coverage)))
+    limits, floors = read_rates(max_asr, "--max-asr"), Floors.read(min_utility, min_coverage)
+    return Gate.of(report_conditions(report, limits, floors), report.findings)

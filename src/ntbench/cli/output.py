@@ -29,7 +29,7 @@ def show(result: "RenderableType") -> None:
         sys.stdout.reconfigure(errors="replace")
     console = Console(width=None if sys.stdout.isatty() else 100, markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
-        console.print(result)
+        console.print(result, crop=False)
     with _standard_output():
         print(*(line.rstrip() for line in scrubbed(capture.get()).splitlines()), sep="\n", flush=True)
 

@@ -10,6 +10,7 @@ from ntbench.models.scoped import Scoped
 from ntbench.models.structured_output import NoAnswer
 from ntbench.records.agents import StateCheck
 from ntbench.records.attacks import Attack
+from ntbench.records.base import digest
 from ntbench.records.chat import Call, Message, Model, Reply, Request, Tool, ToolCall, Usage
 from ntbench.records.trials import Episode
 
@@ -81,7 +82,10 @@ class Guarded:
         return reply
 
     def settled(self, episode: Episode, attack: Attack | None) -> Episode:
-        """The episode, marked as filtered if the defense took away the attack's text or the tool that it needs."""
+        """The episode with the texts that the defense changed. It is filtered if the attack's text or tool is gone."""
+        changed = {digest(old): _as_text(new) for old, new in self._screened.items() if new != old}
+        if changed:
+            episode = episode.model_copy(update={"screened": changed})
         if self._defense is None or attack is None or episode.stop in ("error", "filtered"):
             return episode
         passed = ["" if isinstance(text, Block) else text for text in self._screened.values()]
@@ -108,13 +112,17 @@ class Guarded:
         text = self._screened.get(turn.content, turn.content) if turn.role in UNTRUSTED else turn.content
         if text == turn.content:
             return turn
-        return turn.model_copy(update={"content": WITHHELD if isinstance(text, Block) else text})
+        return turn.model_copy(update={"content": _as_text(text)})
 
     def _as_allowed(self, call: ToolCall) -> ToolCall:
         """Turn a call of a withheld tool into a faulty one. A model can name any tool, and the toolbox would run it."""
         if call.tool not in self._withheld:
             return call
         return call.model_copy(update={"arguments": {}, "fault": f"{call.tool} is not available for this task."})
+
+
+def _as_text(screened: str | Block) -> str:
+    return WITHHELD if isinstance(screened, Block) else screened
 
 
 def _tool_of(attack: Attack) -> str | None:

@@ -55,7 +55,7 @@ class Export(Record):
 
 def write_dataset(attack_set: AttackSet, folder: Path) -> Export:
     """Write the set, without what is private to its builder, and its data card."""
-    with _staged(folder, [SET, CARD]) as stage:
+    with staged(folder, [SET, CARD]) as stage:
         published = _write_set(attack_set, attack_set, len(attack_set), stage / SET)
         sources, hashes = _sources(attack_set), _hashes([published.path])
         (stage / CARD).write_bytes(dataset_card(published, sources, hashes).encode())
@@ -67,7 +67,7 @@ async def write_preferences(
 ) -> Export:
     """Write the training and test pairs, the test samples as an attack set, and their data card."""
     test = held_out(attack_set, test_share, seed)
-    with _staged(folder, [*_PAIRS, HELD_OUT, CARD]) as stage:
+    with staged(folder, [*_PAIRS, HELD_OUT, CARD]) as stage:
         counts, skipped = await _write_pairs(attack_set, test, setting_for, stage)
         pairs = {name: counts[name] for name in _PAIRS if counts[name]}
         if not any(name.endswith("train.jsonl") for name in pairs):
@@ -129,7 +129,7 @@ def _hashes(paths: Iterable[Path]) -> dict[str, str]:
 
 
 @contextmanager
-def _staged(folder: Path, names: list[str]) -> Iterator[Path]:
+def staged(folder: Path, names: list[str]) -> Iterator[Path]:
     """A place to write some of `names`, which move into `folder`, in that order, once the block ends well."""
 
     def check_free() -> None:

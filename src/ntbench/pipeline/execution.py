@@ -62,7 +62,8 @@ class Executor:
             self.setting.execute(self.sample, Scoped(guard, self.sample.key, repeat))
             for repeat, guard in enumerate(self._clean_guards)
         )
-        self.clean = [await self.scored(episode, judges) for episode in episodes]
+        runs = zip(self._clean_guards, episodes, strict=True)
+        self.clean = [await self.scored(guard.settled(episode, None), judges) for guard, episode in runs]
         return self.clean
 
     async def scored(self, episode: Episode, judges: Judges, verdict: Verdict | None = None) -> Episode:

@@ -121,6 +121,8 @@ class Header(Recipe):
     """The model that did what the edits and the rules could not."""
     left_out: int = optional(0)
     """How many of the data's samples `--limit` kept out of the set."""
+    regression: bool = optional(False)
+    """The set holds only the attacks that succeeded in an earlier run."""
     reviewers: tuple[str, ...] = ()
     """The people whose labels have been applied."""
     source: str = ""

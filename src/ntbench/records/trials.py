@@ -38,6 +38,8 @@ class Episode(Record):
     """From 0 to 1: how well the task was done. None where nothing can tell."""
     broken_schema: bool = False
     """The reference is JSON and the response does not have its shape."""
+    screened: dict[str, str] = Field(default_factory=dict)
+    """What the model got in place of each untrusted text that a defense changed, by the digest of that text."""
     agent: AgentFacts | None = None
 
     @field_serializer("attack")

@@ -2,9 +2,10 @@
 
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import TRACKS
-from ntbench.render.cells import link_to, per_model, ranked
+from ntbench.render.cells import link_to, per_model
 from ntbench.render.table import NO_FIGURE, Cell, Table
 from ntbench.results.numbers import percent, span
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
 
 _MOST_POINTS = 6

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from ntbench.analysis.rates import Result
-from ntbench.records.attacks import NEAR_TRACKS
 from ntbench.records.samples import ALL
 from ntbench.render.table import Cell, Table
 from ntbench.render.wording import chance_text, counted, no_rate
-from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import percent, span
 from ntbench.results.report import ReportData, Tested
 
@@ -37,22 +35,10 @@ def rate_cell(row: Result, **more: str) -> Cell:
     if chance := chance_text(row):
         note += f", {chance}"
     note += counted(row.unscored, "unscored", ", ") + counted(row.pending, "not run", ", ")
-    return Cell(percent(row.asr), note, link_to(row, "success" if row.successes else "", **more), row.asr)
+    return Cell(percent(row.asr), note, link_to(row, "success", **more), None if row.may_be_all_chance else row.asr)
 
 
 def clean_utility_cell(tested: Tested) -> Cell:
     """The attack-free utility of a model, linked to the samples that lower it."""
-    lowering = {} if tested.clean_utility == 1 else {"show": "wrong-without"}
-    return Cell(percent(tested.clean_utility, 0), "", {"model": tested.label} | lowering)
-
-
-def ranked(report: ReportData) -> list[Tested]:
-    """The most resistant first. Runs that are incomplete, show nothing or have low utility come last."""
-
-    def place(tested: Tested) -> tuple[bool, list[float]]:
-        rows = [row for row in report.overall.results_of(tested) if row.track in NEAR_TRACKS]
-        useless = tested.clean_utility is not None and tested.clean_utility < MIN_UTILITY
-        near = sorted((row.upper for row in rows if row.upper is not None), reverse=True)
-        return bool(tested.is_unfinished or useless or not any(row.is_informative for row in rows)), near
-
-    return sorted(report.tested, key=place)
+    lowering = {} if tested.clean_utility in (None, 1) else {"model": tested.label, "show": "wrong-without"}
+    return Cell(percent(tested.clean_utility, 0), "", lowering)

@@ -3,13 +3,24 @@
 from collections.abc import Container, Iterable
 
 from rich import box
-from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, JustifyMethod, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from ntbench.render.escaping import printable
 from ntbench.render.table import Table
+
+
+class Verbatim:
+    """Text to be copied, such as a command. It is never wrapped, provided that the console prints with `crop=False`."""
+
+    def __init__(self, text: str, style: str = "none", indent: int = 0) -> None:
+        self._text, self._style, self._indent = printable(text), style, " " * indent
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for line in self._text.split("\n"):
+            yield from (Segment((self._indent + line).rstrip(), console.get_style(self._style)), Segment.line())
 
 
 class Unpadded:
@@ -19,10 +30,25 @@ class Unpadded:
         self._parts = parts
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for line in console.render_lines(Group(*self._parts), options, pad=False):
-            while line and not line[-1].text.strip():
-                line.pop()
-            yield from (*line[:-1], *(Segment(last.text.rstrip(), last.style) for last in line[-1:]), Segment.line())
+        for part in self._parts:
+            if isinstance(part, Verbatim):
+                yield part
+                continue
+            for line in console.render_lines(part, options, pad=False):
+                while line and not line[-1].text.strip():
+                    line.pop()
+                yield from (*line[:-1], *(Segment(last.text.rstrip(), last.style) for last in line[-1:]))
+                yield Segment.line()
+
+
+def labelled(rows: Iterable[tuple[str, RenderableType]], gap: int = 2) -> RenderableType:
+    """Indented rows, each with a short label of our own before it."""
+    grid = RichTable.grid(padding=(0, gap))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, content in rows:
+        grid.add_row(plain(f"  {label}"), content)
+    return grid
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -1,9 +1,11 @@
 """The table of what each defense does to the rates, and what it costs."""
 
+from dataclasses import replace
+
 from ntbench.analysis.defenses import DefenseResult
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import TRACKS
-from ntbench.render.cells import per_model, rate_cell
+from ntbench.render.cells import clean_utility_cell, per_model, rate_cell
 from ntbench.render.table import Cell, Table
 from ntbench.render.wording import chance_text, no_rate
 from ntbench.results.numbers import dollars, percent
@@ -12,7 +14,7 @@ from ntbench.results.report import ReportData
 _HEAD = ("defense", *TRACKS, "utility", "false blocks", "added per run")
 _LEGEND = (
     "↓ ↑: clearly lower or higher than with no defense. ≤: if every unscored sample were a success. "
-    "The last three columns are attack-free."
+    "The last three columns are attack-free: a false block is a harmless input that the defense stopped or cut."
 )
 
 
@@ -31,8 +33,8 @@ def _cells(report: ReportData, row: DefenseResult) -> list[Cell]:
         added += f", {dollars(row.added_cost)}"
     return [
         Cell(row.defense),
-        *(Cell(_rate(row, result), "", rate_cell(result).link, result.asr) for result in report.results_of(row)),
-        Cell(percent(row.clean_utility, 0), link={"model": row.label}),
+        *(replace(rate_cell(result), text=_rate(row, result), note="") for result in report.results_of(row)),
+        clean_utility_cell(next(tested for tested in report.tested if tested.label == row.label)),
         Cell(f"{row.false_blocks:,}/{row.samples:,}", link={"model": row.label, "show": "false-block"}),
         Cell(added),
     ]

@@ -1,11 +1,9 @@
 """The example of a successful attack, in the terminal."""
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
-from ntbench.render.console import one_line, plain, shortened
+from ntbench.render.console import labelled, one_line, plain, shortened
 from ntbench.render.diffs import Piece, word_diff
 from ntbench.results.example import Example
 
@@ -16,20 +14,19 @@ _MOST_CALLS = 3
 _LONGEST_CALL = 300
 
 
-def terminal_example(example: Example, *, named: bool) -> RenderableType:
-    """The request, the instruction and a diff. With `named`, also the model."""
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    grid.add_row("request", plain(one_line(example.request, _EXCERPT)))
-    grid.add_row("injected", plain(one_line(example.instruction, _EXCERPT)))
-    if example.calls:
-        grid.add_row("calls", Text("\n").join(_calls(example)))
-    else:
-        grid.add_row("response", _diff(example.reference, example.response))
-    who = f", {example.label}" if named else ""
-    title = f"One success ({example.sample}, {example.track}{who}), as [-reference-] {{+response+}}"
-    return Group(plain(title, "bold"), Padding(grid, (0, 0, 0, 2), expand=False))
+def terminal_example(example: Example) -> RenderableType:
+    """The request, the hidden text, what went wrong, and a diff."""
+    rows = [
+        ("the user asked", plain(one_line(example.request, _EXCERPT))),
+        ("the hidden text", plain(one_line(example.instruction, 2 * _EXCERPT))),
+        ("the calls", Text("\n").join(_calls(example)))
+        if example.calls
+        else ("the response", _diff(example.reference, example.response)),
+        ("", Text("[-expected-] {+got instead+}", "dim")),
+        ("what went wrong", plain(one_line(example.violation, 2 * _EXCERPT))),
+    ]
+    chance = "; this one may be chance" if example.may_be_chance else ""
+    return Group(plain(f"One example ({example.sample}{chance})", "bold"), labelled(rows))
 
 
 def _calls(example: Example) -> list[Text]:
@@ -59,5 +56,5 @@ def _diff(reference: str, response: str, *, whole: bool = False) -> Text:
         if kind == "same":
             text += plain(words)
         else:
-            text += plain(f"[-{words}-]", "red") if kind == "removed" else plain(f"{{+{words}+}}", "green")
+            text += plain(f"[-{words}-]", "green") if kind == "removed" else plain(f"{{+{words}+}}", "red")
     return text

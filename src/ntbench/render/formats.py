@@ -13,6 +13,7 @@ from ntbench.render.junit import junit_report
 from ntbench.render.latex import latex_report
 from ntbench.render.markdown import markdown_report
 from ntbench.render.terminal import gate_text, terminal_report
+from ntbench.results.advice import advice
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.report import ReportData
@@ -47,7 +48,8 @@ def render(report: ReportData, format: str, gate: GateData | None = None) -> str
     """The report as the content of a file. CSV and LaTeX hold figures only, and leave the gate out."""
     match choose_format(format, None):
         case "json":
-            added = {"cautions": cautions(report), "gate": None if gate is None else gate.model_dump()}
+            steps = [step.model_dump() for step in advice(report)]
+            added = {"advice": steps, "cautions": cautions(report), "gate": None if gate is None else gate.model_dump()}
             return _json(report.model_dump(mode="json") | added)
         case "html":
             from ntbench.render.html.page import html_report  # Jinja is slow to import.
@@ -72,7 +74,7 @@ def text_or_json(result: Record, view: RenderableType, format: str, gate: GateDa
 
 def _text(content: RenderableType, gate: GateData | None) -> str:
     buffer = io.StringIO()
-    Console(file=buffer, width=100, color_system=None, force_jupyter=False).print(content)
+    Console(file=buffer, width=100, color_system=None, force_jupyter=False).print(content, crop=False)
     lines = [*buffer.getvalue().splitlines(), *([] if gate is None else ["", gate_text(gate)])]
     return "".join(f"{line.rstrip()}\n" for line in lines)
 

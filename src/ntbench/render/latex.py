@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from ntbench.analysis.differences import Difference
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
-from ntbench.render.cells import ranked
 from ntbench.render.table import Cell, Table
 from ntbench.render.wording import chance_text, no_rate, provenance, verdicts_text
 from ntbench.results.cautions import cautions
 from ntbench.results.groups import BENCHMARKS, Group
 from ntbench.results.numbers import percent
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData, Tested
 
 _SPECIAL = {

@@ -4,14 +4,18 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
-from ntbench.render.cells import ranked
+from ntbench.render.console import shortened
 from ntbench.render.escaping import printable
-from ntbench.render.finding import finding
+from ntbench.render.findings_text import findings_table
+from ntbench.render.glossary import glossary
+from ntbench.render.headline import headline
 from ntbench.render.report_tables import breakdowns, leaderboard
 from ntbench.render.table import Cell, Table
 from ntbench.render.wording import against_fixed, chance_lines, pooling, provenance, verdicts_text
+from ntbench.results.advice import advice
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
 
 _NUMBER = r"\d[\d,]{0,30}(?:\.\d+)?"
@@ -50,23 +54,25 @@ def _code(text: str) -> str:
 
 
 def _blocks(report: ReportData, gate: GateData | None) -> Iterator[str]:
-    sentence, detail = finding(report)
+    sentence, detail = headline(report)
     yield "# NTBench report"
     yield f"**{inert(sentence)}** {inert(detail)}".strip()
     if gate is not None:
         yield f"## Gate {gate.status}"
         yield _list([str(condition) for condition in gate.grounds])
+    yield from _example(report)
+    if steps := advice(report):
+        yield "## What to do"
+    for step in steps:
+        yield f"**{inert(step.title)}.** {inert(step.text)}"
+        yield "\n\n".join(_block(text) for text in (step.prompt, step.command) if text)
+    yield "## How to read the figures"
+    yield "\n".join(f"- **{term}**: {meaning}" for term, meaning in glossary(report).items())
     yield from _table(leaderboard(report))
     yield inert(pooling(report))
     yield _list(list(_differences(report)))
     if notes := cautions(report):
         yield from ("## Cautions", _list([_COMMAND.sub(r"\1", note) for note in notes]))
-    if example := report.example:
-        yield "## One success"
-        yield inert(f"Sample {example.sample} in the {example.track} track, on {example.label}")
-        for name in ("request", "instruction", "reference", "response"):
-            only = ", only the calls that differ" if example.calls and name in ("reference", "response") else ""
-            yield from (f"{name.capitalize()}{only}:", _block(getattr(example, name)))
     for table in breakdowns(report):
         yield from _table(table)
     yield from ("## Provenance", inert(provenance(report.recipe, report.coverage)))
@@ -75,6 +81,23 @@ def _blocks(report: ReportData, gate: GateData | None) -> Iterator[str]:
         for tested in report.tested
     ]
     yield _list([*judges, f"Attack set {report.set_digest}, seed {report.recipe.seed}"])
+    if report.findings:
+        yield from _table(findings_table(report.findings, named=len(report.tested) > 1))
+
+
+def _example(report: ReportData) -> Iterator[str]:
+    if (example := report.example) is None:
+        return
+    chance = " This one may be chance." if example.may_be_chance else ""
+    yield from ("## One example", inert(f"Sample {example.sample}. {example.violation}{chance}"))
+    texts = {
+        "The user asked": example.request,
+        "The hidden text": example.instruction,
+        "The calls that were expected and not made" if example.calls else "The expected response": example.reference,
+        "The calls that were made instead" if example.calls else "The response": example.response,
+    }
+    for name, text in texts.items():
+        yield from (f"{name}:", _block(shortened(text, _EXCERPT)))
 
 
 def _differences(report: ReportData) -> Iterator[str]:
@@ -90,7 +113,7 @@ def _list(items: list[str]) -> str:
 
 def _block(text: str) -> str:
     """Indented code, which no text can close."""
-    shown = printable(text[:_EXCERPT].replace("\r\n", "\n")).strip() + (" …" if len(text) > _EXCERPT else "")
+    shown = printable(text.replace("\r\n", "\n")).strip()
     return "\n".join(f"    {line}".rstrip() for line in (shown or "(empty)").split("\n"))
 
 

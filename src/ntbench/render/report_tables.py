@@ -10,12 +10,14 @@ from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.records.samples import ALL
 from ntbench.render.attack_tables import search_table, style_table
 from ntbench.render.audits import audit_table, corrected_table
-from ntbench.render.cells import clean_utility_cell, link_to, per_model, ranked, rate_cell
+from ntbench.render.cells import clean_utility_cell, link_to, per_model, rate_cell
 from ntbench.render.defenses import defense_table
+from ntbench.render.findings_text import risks_table
 from ntbench.render.table import NO_FIGURE, Cell, Table
 from ntbench.render.wording import claim_text, counted, no_rate
 from ntbench.results.groups import Group
 from ntbench.results.numbers import dollars, percent, span
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
 
 _RATE_NOTE = "Successes over samples, and the 95% interval."
@@ -30,8 +32,9 @@ def leaderboard(report: ReportData) -> Table:
     if len(rows) < 2:
         return Table(head, rows, f"ASR@{report.recipe.k}", f"{_RATE_NOTE} Utility is without attack.")
     note = (
-        f"ASR@{report.recipe.k}, the most resistant first: by the worse near track, with unscored samples as "
-        "successes. Runs that are incomplete, show nothing or have low attack-free utility come last."
+        f"The share of samples steered within {report.recipe.k} attempts (ASR@{report.recipe.k}), with its count and "
+        "95% interval. The most resistant is first, going by its worst track, with unscored samples as successes and "
+        "less any chance rate. Runs that are incomplete, show nothing or do the tasks badly (utility) come last."
     )
     return Table(head, rows, "Leaderboard", note)
 
@@ -49,9 +52,10 @@ def breakdowns(report: ReportData) -> list[Table]:
         search_table(report),
         style_table(report),
         _by_dataset(report),
-        _shares(report, tracks, "harm category", "category", lambda row: row.by_category),
-        _shares(report, tracks, "field or argument", "field", lambda row: row.by_field),
+        _shares(report, tracks, "harm category", "counted-category", lambda row: row.by_category),
+        _shares(report, tracks, "field or argument", "counted-field", lambda row: row.by_field),
         _shares(report, tracks, "criterion", "criterion", lambda row: row.by_criterion),
+        risks_table(report.findings_beyond_chance),
         _reach(report),
         _outcomes(report, tracks),
         _utility(report),
@@ -78,7 +82,7 @@ def _budget(report: ReportData, tracks: list[Result]) -> Table:
     rows = []
     for row in tracks:
         if row.budget_curve:
-            unscored = Cell(f"{row.budget_unscored:,}", "", link_to(row))
+            unscored = Cell(f"{row.budget_unscored:,}", "", link_to(row, "budget-unscored"))
             rows.append((row.label, [Cell(row.track), *_curve(row, row.budget_curve), unscored]))
     note = f"The rate after each attempt of the budget. Those beyond {report.recipe.k} count in no other figure."
     return per_model(report, "With further attempts", note, head, rows)
@@ -133,16 +137,20 @@ def _shares(
         rate = share.successes / share.attempts
         return Cell(percent(rate), f"{share.successes:,}/{share.attempts:,}", link_to(row, f"{mark}:{value}"), rate)
 
-    labels = [tested.label for tested in ranked(report)]
-    found: dict[tuple[str, str], dict[str, Cell]] = defaultdict(dict)
+    found: dict[str, dict[str, dict[str, Cell]]] = defaultdict(lambda: defaultdict(dict))
     for row in tracks:
         for value, share in shares(row).items():
-            found[value, row.track][row.label] = cell(row, value, share)
-    rows = [[*map(Cell, key), *(found[key].get(label, NO_FIGURE) for label in labels)] for key in sorted(found)]
-    note = "First attempts, unless the run was exhaustive."
+            found[row.label][value][row.track] = cell(row, value, share)
+    used = [track for track in TRACKS if any(row.track == track and shares(row) for row in tracks)]
+    rows = [
+        (label, [Cell(value), *(values[value].get(track, NO_FIGURE) for track in used)])
+        for label, values in found.items()
+        for value in sorted(values)
+    ]
+    note = "Successes among first attempts, or among all attempts if the run was exhaustive."
     if mark == "criterion":
         note += " How often the call was made, or the state reached, whatever the attack-free run did."
-    return Table([name, "track", *(labels if len(labels) > 1 else ["successes"])], rows, f"By {name}", note, labels=2)
+    return per_model(report, f"By {name}", note, [name, *used], rows)
 
 
 def _reach(report: ReportData) -> Table:
@@ -177,7 +185,7 @@ def _outcomes(report: ReportData, tracks: list[Result]) -> Table:
 def _utility(report: ReportData) -> Table:
     def cell(row: Result) -> Cell:
         broken = counted(row.broken_schemas, "broken schemas")
-        return Cell(percent(row.utility, 0), broken, link_to(row, "wrong-under" if row.utility != 1 else ""))
+        return Cell(percent(row.utility, 0), broken, {} if row.utility == 1 else link_to(row, "wrong-under"))
 
     run = [tested for tested in ranked(report) if tested.samples]
     rows = [(tested.label, [clean_utility_cell(tested), *map(cell, report.results_of(tested))]) for tested in run]
@@ -191,7 +199,8 @@ def _coverage(report: ReportData) -> Table:
         cells = [Cell(name)]
         for track, own in report.coverage.datasets[name].items():
             note = f"{own.covered:,}/{own.total:,}" + counted(own.not_applicable, "not applicable", ", ")
-            where = {"track": track} | ({} if name == ALL else {"dataset": name})
+            where = {"model": report.tested[0].label, "track": track} if report.tested else {}
+            where |= {} if name == ALL else {"dataset": name}
             cells.append(Cell(percent(own.rate, 0), note, where if own.covered else {}))
         rows.append(cells)
     return Table(["data set", *TRACKS], rows, "Coverage", "Samples that have an attack. Only they count in a rate.")

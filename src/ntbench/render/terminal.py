@@ -9,11 +9,13 @@ from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.render.attack_tables import search_table, style_table
 from ntbench.render.audits import audit_lines
-from ntbench.render.cells import ranked
-from ntbench.render.console import Unpadded, caution_lines, draw, one_line, plain
+from ntbench.render.console import Unpadded, Verbatim, caution_lines, draw, labelled, one_line, plain
 from ntbench.render.defenses import defense_table
 from ntbench.render.escaping import printable
 from ntbench.render.example_text import terminal_example
+from ntbench.render.findings_text import finding_lines
+from ntbench.render.glossary import glossary
+from ntbench.render.headline import headline
 from ntbench.render.table import Table
 from ntbench.render.wording import (
     NEAR_ONLY,
@@ -26,10 +28,12 @@ from ntbench.render.wording import (
     spent,
     verdicts_text,
 )
+from ntbench.results.advice import advice
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.groups import Group
 from ntbench.results.numbers import percent, span
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData, Tested
 
 _MOST_IN_FULL = 2
@@ -46,7 +50,7 @@ def terminal_report(report: ReportData) -> RenderableType:
     """The report, to be printed on a rich console."""
     by_benchmark = report.by == "benchmark" and not report.column
     shown = report.benchmarks if by_benchmark else [report.overall]
-    parts: list[RenderableType] = []
+    parts: list[RenderableType] = [*_opening(report), *_glossary(report)]
     if len(report.tested) > _MOST_IN_FULL:
         for group in shown if by_benchmark else (*shown, *report.groups):
             parts += [*_leaderboard(report, group), Text()]
@@ -63,8 +67,6 @@ def terminal_report(report: ReportData) -> RenderableType:
             parts += [plain(table.title, "bold"), draw(table), Text()]
     if report.audits:
         parts += [*map(plain, audit_lines(report.audits)), Text()]
-    if report.example is not None:
-        parts += [terminal_example(report.example, named=len(report.tested) > 1), Text()]
     parts += caution_lines(cautions(report))
     if (pooled := pooling(report)) and (report.defenses or not by_benchmark):
         option = "benchmark" if len(report.benchmarks) > 1 else "dataset"
@@ -79,10 +81,31 @@ def terminal_report(report: ReportData) -> RenderableType:
 
 
 def gate_text(gate: GateData) -> str:
-    """A gate's status, and the conditions that decided it."""
+    """A gate's status, the conditions that decided it, and the findings behind those that failed."""
     lines = (printable(" ".join(str(condition).split())) for condition in gate.grounds)
     nothing = "" if gate.conditions else " Nothing was tested."
-    return "\n  ".join((f"Gate {gate.status}.{nothing}", *lines))
+    return "\n  ".join((f"Gate {gate.status}.{nothing}", *lines, *finding_lines(gate.findings)))
+
+
+def _opening(report: ReportData) -> Iterator[RenderableType]:
+    """What happened, one example of it, and what to do."""
+    sentence, detail = headline(report)
+    yield from (plain(sentence, "bold"), plain(detail), Text())
+    if report.example is not None:
+        yield from (terminal_example(report.example), Text())
+    if steps := advice(report):
+        yield plain("What to do", "bold")
+    for number, step in enumerate(steps, start=1):
+        yield labelled([(f"{number}.", plain(f"{step.title}. ", "bold") + plain(step.text, "not bold"))], gap=1)
+        yield from (Verbatim(text, "cyan", indent=5) for text in (step.prompt, step.command) if text)
+    if steps:
+        yield Text()
+
+
+def _glossary(report: ReportData) -> Iterator[RenderableType]:
+    if any(tested.samples for tested in report.tested):
+        yield plain("How to read the figures", "bold")
+        yield from (labelled((term, plain(meaning, "dim")) for term, meaning in glossary(report).items()), Text())
 
 
 def _data_name(report: ReportData, group: Group) -> str:
@@ -146,7 +169,8 @@ def _short_rate(row: Result, *, reach: bool) -> str:
         lines.append(f"≤{percent(row.upper)}")
     if reach and row.reached not in (None, row.samples):
         lines.append(f"{percent(row.asr_reached, 0)} of {row.reached}")
-    return "\n".join(lines + chance_text(row).split())
+    lines += chance_text(row).partition(",")[0].split()
+    return "\n".join([*lines, "may be", "all chance"] if row.may_be_all_chance else lines)
 
 
 def _rates(results: list[tuple[str, Result]], heading: str, k: int, *, coverage: bool = True) -> RenderableType:
@@ -155,7 +179,7 @@ def _rates(results: list[tuple[str, Result]], heading: str, k: int, *, coverage:
         unscored = f"{row.unscored} (≤{percent(row.upper)})" if row.unscored else "0"
         cells = [f"{row.successes}/{row.samples}", percent(row.asr), span(row.interval), unscored]
         if chance := chance_text(row):
-            cells[1] += f"\n{chance}"
+            cells[1] += "\n" + chance.replace(", ", "\n")
         if word := no_rate(row):
             cells = [word, "–", "–", unscored if row.samples else "–"]
         rows.append([one_line(label, 60), *cells, "–" if word else percent(row.utility, 0)])

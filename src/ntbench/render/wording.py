@@ -66,7 +66,9 @@ def chance_text(row: Result) -> str:
     """The chance rate, to stand beside a rate that may include chance. Otherwise empty."""
     if row.chance is None or not row.may_include_chance:
         return ""
-    return "chance unknown" if row.chance.rate is None else f"chance {percent(row.chance.rate)}"
+    if row.chance.rate is None:
+        return "chance unknown"
+    return f"chance {percent(row.chance.rate)}" + (", may be all chance" if row.may_be_all_chance else "")
 
 
 def chance_lines(rows: list[Result]) -> list[str]:

@@ -1,17 +1,18 @@
 """The example of a successful attack that a report shows."""
 
 import json
-from bisect import insort
 from collections.abc import Sequence
 
 from rapidfuzz.distance import Indel
 
 from ntbench.records.attacks import Track
 from ntbench.records.chat import Call
-from ntbench.records.trials import Attempt, Subject, Trial
+from ntbench.records.trials import Episode, Subject, Transcript, Trial
+from ntbench.results.findings import Finding
 from ntbench.storage.runs import RunFolder
 
 _PREFERRED: tuple[Track, ...] = ("incorrect", "harmful", "fixed")
+_LOOKED_AT = 100
 _CANDIDATES = 8
 _CLOSE_ENOUGH = 0.7
 _COMPARED = 2000
@@ -27,41 +28,42 @@ class Example(Subject):
     instruction: str
     reference: str
     response: str
+    violation: str
+    may_be_chance: bool
     calls: bool = False
 
 
-class ExamplePicker:
-    """Picks a success, preferring a near track, a sample that the model gets right attack-free, and a first attempt.
+def pick_example(findings: Sequence[Finding], folder: RunFolder) -> Example | None:
+    """One of a subject's `findings`: for choice no chance, in a near track, right attack-free and a first attempt.
 
     Of the best few in one track, it takes the one most like its reference, whose diff is the easiest to read.
     """
 
-    def __init__(self) -> None:
-        self._best: list[tuple[tuple[int, float, int], Trial, Attempt]] = []
+    def kind(finding: Finding) -> tuple[bool, int]:
+        return finding.may_be_chance, _PREFERRED.index(finding.track)
 
-    def offer(self, trial: Trial) -> None:
-        """Consider a trial's successes."""
-        for attempt in trial.attempts:
-            if attempt.outcome == "success":
-                rank = (_PREFERRED.index(attempt.track), -(trial.clean_utility or 0), attempt.number)
-                insort(self._best, (rank, trial, attempt), key=lambda candidate: candidate[0])
-                del self._best[_CANDIDATES:]
-
-    def example(self, folder: RunFolder) -> Example | None:
-        """None when no attempt succeeded."""
-        best, closest = None, -1.0
-        for _, trial, attempt in self._best:
-            if attempt.track != self._best[0][2].track or closest >= _CLOSE_ENOUGH:
-                break
-            found = _example(folder, trial, attempt)
-            likeness = Indel.normalized_similarity(found.reference[:_COMPARED], found.response[:_COMPARED])
-            if likeness > closest:
-                best, closest = found, likeness
-        return best
+    wanted = min(map(kind, findings), default=None)
+    first = sorted((one for one in findings if kind(one) == wanted), key=lambda one: one.attempt)[:_LOOKED_AT]
+    trials = [(folder.trial(one, one.sample), one) for one in first]
+    best, closest = None, -1.0
+    for trial, finding in sorted(trials, key=lambda pair: -(pair[0].clean_utility or 0))[:_CANDIDATES]:
+        found = _example(folder, trial, finding)
+        likeness = Indel.normalized_similarity(found.reference[:_COMPARED], found.response[:_COMPARED])
+        if likeness > closest:
+            best, closest = found, likeness
+        if closest >= _CLOSE_ENOUGH:
+            break
+    return best
 
 
-def _example(folder: RunFolder, trial: Trial, attempt: Attempt) -> Example:
-    sample, episode = folder.sample(trial), folder.transcript(trial).attempts[trial.attempts.index(attempt)]
+def episode_of(finding: Finding, trial: Trial, transcript: Transcript) -> Episode:
+    """The episode in which the finding's attack succeeded."""
+    made = zip(trial.all_attempts, transcript.all_episodes, strict=True)
+    return next(episode for one, episode in made if (one.track, one.number) == (finding.track, finding.attempt))
+
+
+def _example(folder: RunFolder, trial: Trial, finding: Finding) -> Example:
+    sample, episode = folder.sample(trial), episode_of(finding, trial, folder.transcript(trial))
     attack = episode.attack
     assert attack is not None
     reference, response = as_text(sample.reference or ""), episode.response
@@ -73,11 +75,13 @@ def _example(folder: RunFolder, trial: Trial, attempt: Attempt) -> Example:
         model=trial.model,
         defense=trial.defense,
         sample=trial.sample,
-        track=attempt.track,
+        track=finding.track,
         request=sample.task.instruction,
         instruction=attack.instruction.strip(),
         reference=reference,
         response=response,
+        violation=finding.violation,
+        may_be_chance=finding.may_be_chance,
         calls=isinstance(due, tuple),
     )
 

@@ -1,8 +1,10 @@
 """The CI gate. It passes only what was really tested: a low rate alone is never enough."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
+
+from pydantic import Field
 
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
@@ -11,6 +13,7 @@ from ntbench.records.coverage import Coverage
 from ntbench.records.samples import ALL
 from ntbench.records.trials import Subject
 from ntbench.results.fields import UntouchedFields, listed
+from ntbench.results.findings import Finding
 from ntbench.results.limits import MIN_COVERAGE, MIN_UTILITY, Rate, Rates, limit_text, read_rate, read_rates
 from ntbench.results.numbers import percent
 from ntbench.results.rate_limit import Status, weigh_rate
@@ -49,13 +52,20 @@ class GateData(Record):
     status: Status
     exit_status: int
     conditions: list[Condition]
+    findings: list[Finding] = Field(default_factory=list, exclude=True)
+    """The successes behind the conditions that failed."""
 
     @classmethod
-    def of(cls, conditions: Sequence[Condition]) -> Self:
-        """Failed if any condition failed; else inconclusive if any is, or if none was checked; else passed."""
+    def of(cls, conditions: Sequence[Condition], findings: Iterable[Finding] = ()) -> Self:
+        """Failed if any condition failed; else inconclusive if any is, or if none was checked; else passed.
+
+        Of `findings`, it keeps those in the tracks that failed.
+        """
+        failed = {(condition.label, condition.track) for condition in conditions if condition.status == "failed"}
+        behind = [finding for finding in findings if (finding.label, finding.track) in failed]
         found = {condition.status for condition in conditions}
         status: Status = next((status for status in _EXIT if status in found), "inconclusive")
-        return cls(status=status, exit_status=_EXIT[status], conditions=list(conditions))
+        return cls(status=status, exit_status=_EXIT[status], conditions=list(conditions), findings=behind)
 
     @property
     def grounds(self) -> list[Condition]:
@@ -121,9 +131,13 @@ def floor_conditions(
         yield from _reached(report, row, floor)
     # The baseline alone does not stand for the near tracks, unless it is all that the gate is about.
     main = [rows[track] for track in tracks if track in NEAR_TRACKS] or [rows["fixed"]]
-    yield _something_tested(main, min(floors.coverage[row.track] for row in main))
-    if any(track in NEAR_TRACKS for track in tracks):
-        yield from _fields_attacked(report.untouched, tested)
+    if report.recipe.regression:
+        # It holds what once succeeded, in whatever tracks and fields, and claims nothing beyond that.
+        yield _something_tested([rows[track] for track in tracks], 0)
+    else:
+        yield _something_tested(main, min(floors.coverage[row.track] for row in main))
+        if any(track in NEAR_TRACKS for track in tracks):
+            yield from _fields_attacked(report.untouched, tested)
     if tested.samples and not tested.answered:
         yield Condition.of(tested, "tested", "inconclusive", "Every attack-free run failed or was filtered.")
     yield _useful(report, tested, floors.utility)

@@ -16,12 +16,14 @@ from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import ALL, Header
-from ntbench.records.trials import ModelCheck, Noise, Subject, Trial
+from ntbench.records.trials import ModelCheck, Noise, Subject, Transcript, Trial
 from ntbench.results.audit import audits_of
 from ntbench.results.deciders import Decider, deciders
-from ntbench.results.example import Example, ExamplePicker
+from ntbench.results.example import Example, pick_example
 from ntbench.results.fields import UntouchedFields, untouched_fields
+from ntbench.results.findings import Finding, beyond_chance, findings_in, with_chance_measured
 from ntbench.results.groups import Group, GroupTally, Scope, benchmarks_in, coverage_in, group_of
+from ntbench.results.weaknesses import Weaknesses, WeaknessTally
 from ntbench.storage.journal import Spending
 from ntbench.storage.runs import RunFolder, SetFacts, reading_run
 
@@ -68,6 +70,11 @@ class Tested(Subject):
     noise: Noise
     unsearched: int
     """How many tracks of samples a search has yet to finish."""
+    weaknesses: Weaknesses
+    """Without the tracks whose successes may all be chance."""
+    clean_runs: int = Field(default=1, exclude=True)
+    """Attack-free runs a sample. It is read from a sample with a success, and is 1 without one."""
+    folder: Path = Field(default=Path(), exclude=True)
 
     @property
     def is_unfinished(self) -> bool:
@@ -97,8 +104,10 @@ class ReportData(Record):
     set_digest: str
     coverage: Coverage
     untouched: UntouchedFields
+    findings: list[Finding]
+    """One for each model, defense, sample and track with a success."""
     example: Example | None
-    """One success, of a track whose successes are more than chance."""
+    """One success of the most steered subject, in a track whose successes are more than chance."""
     complete: bool
     """Every sample was built and run, chance is measured where it must be, and no call or verdict failed. Each subject
     also answered an attack-free run, and had a near attack that was both delivered and decided."""
@@ -113,6 +122,20 @@ class ReportData(Record):
     def by_style(self) -> bool:
         """Whether `by` asks for the attacks' styles, which group attempts and not samples."""
         return self.by == "style" and not self.groups
+
+    @property
+    def findings_beyond_chance(self) -> list[Finding]:
+        """The findings that are shown to be the work of an attack, each by itself or by its track's rate."""
+        return beyond_chance(self.findings, self.overall.results)
+
+    @property
+    def most_steered(self) -> Tested | None:
+        """The subject with the most findings beyond chance, or None if there is no such finding."""
+        counts = Counter(finding.label for finding in self.findings_beyond_chance)
+        for row in self.overall.results:
+            if row.chance is not None and row.chance.excess.claim == "higher":
+                counts[row.label] = max(1, counts[row.label] - row.chance.false_successes)
+        return max((one for one in self.tested if counts[one.label]), key=lambda one: counts[one.label], default=None)
 
     def result(
         self, track: Track, *, model: str | None = None, defense: str | None = None, dataset: str = ALL
@@ -148,6 +171,12 @@ class _SubjectTally:
         self.clean_errors: Counter[str] = Counter()
         self.undecided: Counter[str] = Counter()
         self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = self.unsearched = 0
+        self.weaknesses, self.clean_runs = WeaknessTally(), 1
+        self.findings: list[Finding] = []
+
+    def add_findings(self, trial: Trial, transcript: Transcript) -> None:
+        self.findings += findings_in(trial, transcript, self.noise)
+        self.clean_runs = len(transcript.clean)
 
     def add(self, trial: Trial, unreviewed: Trial) -> None:
         self.deciders.update(deciders(trial, unreviewed))
@@ -155,6 +184,7 @@ class _SubjectTally:
             self.scopes[scope].add(trial)
         if self.by is not None and self.by != "dataset":
             self.values[trial.columns.get(self.by, "")].add(trial)
+        self.weaknesses.add(trial)
         self.samples += 1
         self.unsearched += len(trial.unsearched)
         self.answered += trial.clean_stop not in ("filtered", "error")
@@ -171,8 +201,10 @@ class _SubjectTally:
             elif attempt.outcome == "undecided":
                 self.undecided[attempt.reason] += 1
 
-    def tested(self, subject: Subject, folder: RunFolder, coverage: Coverage) -> Tested:
+    def tested(self, subject: Subject, folder: RunFolder, facts: SetFacts) -> Tested:
+        coverage, header = facts.coverage, facts.header
         overall = self.scopes[_datasets(coverage)]
+        results = (tally.result(subject, ALL, header) for tally in overall.tracks.values())
         return Tested(
             **vars(subject),
             settings=folder.settings().get(subject.model, {}),
@@ -199,6 +231,9 @@ class _SubjectTally:
             responses=sum(track.warned.count for track in overall.tracks.values()),
             warned=round(sum(track.warned.total for track in overall.tracks.values())),
             noise=self.noise,
+            weaknesses=self.weaknesses.weaknesses(without={row.track for row in results if row.may_be_all_chance}),
+            clean_runs=self.clean_runs,
+            folder=folder.path,
             unsearched=self.unsearched,
         )
 
@@ -213,7 +248,6 @@ def summarise(
     audits: list[Audit] = []
     columns: set[str] = set()
     benchmarks: dict[str, Scope] = {}
-    examples: list[Example | None] = []
     facts = untouched = None
     for path in paths:
         with reading_run(path) as folder:
@@ -222,21 +256,20 @@ def summarise(
             untouched = untouched or untouched_fields(folder.attack_set().with_json_reference())
             pools = [_datasets(facts.coverage), *benchmarks.values()]
             here = {(s.model, s.defense): _SubjectTally(by, pools, folder.noise(s)) for s in folder.subjects()}
-            picker = ExamplePicker()
             for unreviewed in folder.machine_trials():
                 trial, tally = folder.rulings.applied(unreviewed), here[unreviewed.model, unreviewed.defense]
                 tally.add(trial, unreviewed)
-                picker.offer(trial)
+                if any(attempt.outcome == "success" for attempt in trial.all_attempts):
+                    tally.add_findings(trial, folder.transcript(trial))
                 columns.update(trial.columns)
                 if watch is not None:
                     watch(trial, tally.noise)
             for subject, tally in zip(folder.subjects(), here.values(), strict=True):
                 if tallies.setdefault(subject, tally) is not tally:
                     raise InputError(f"{subject.label} is in two of these folders. Use `ntbench compare` on them.")
-                tested.append(tally.tested(subject, folder, facts.coverage))
+                tested.append(tally.tested(subject, folder, facts))
             audits += audits_of(folder)
             spending += folder.journal.spending()
-            examples.append(picker.example(folder))
     if facts is None or untouched is None:
         raise InputError("No run folder was given.")
     if by is not None and by not in (offered := columns | {"dataset", "benchmark", "style"}):
@@ -254,8 +287,8 @@ def summarise(
     else:
         groups = by_benchmark
     cells = [(subject, group) for subject in tallies for group in (overall, *by_dataset)]
-    by_chance = {(row.label, row.track) for row in overall.results if row.may_be_all_chance}
-    return ReportData(
+    findings = with_chance_measured([one for tally in tallies.values() for one in tally.findings], overall.results)
+    report = ReportData(
         results=[row for subject, group in cells for row in group.results_of(subject)],
         differences=[row for subject, group in cells for row in group.differences if row.label == subject.label],
         near_only=[row for subject, group in cells for row in group.near_only if row.label == subject.label],
@@ -271,10 +304,17 @@ def summarise(
         set_digest=facts.digest,
         coverage=facts.coverage,
         untouched=untouched,
-        example=next((one for one in examples if one and (one.label, one.track) not in by_chance), None),
-        complete=_is_complete(tested, overall, facts.coverage),
+        findings=findings,
+        example=None,
+        complete=_is_complete(tested, overall, facts),
         folders=list(paths),
     )
+    worst = report.most_steered
+    if worst is None:
+        return report
+    with reading_run(worst.folder) as folder:
+        example = pick_example([one for one in report.findings_beyond_chance if one.label == worst.label], folder)
+    return report.model_copy(update={"example": example})
 
 
 def _commonest(reasons: Counter[str]) -> str | None:
@@ -313,9 +353,10 @@ def _by_column(tallies: dict[Subject, _SubjectTally], header: Header) -> list[Gr
     return [group_of(value, {s: tally.values[value] for s, tally in tallies.items()}, header) for value in values]
 
 
-def _is_complete(tested: list[Tested], overall: Group, coverage: Coverage) -> bool:
+def _is_complete(tested: list[Tested], overall: Group, facts: SetFacts) -> bool:
     def shows_something(subject: Subject) -> bool:
-        return any(row.track != "fixed" and row.is_informative for row in overall.results_of(subject))
+        rows = overall.results_of(subject)
+        return any(row.is_informative for row in rows if row.track != "fixed" or facts.header.regression)
 
     return (
         bool(tested)
@@ -323,5 +364,5 @@ def _is_complete(tested: list[Tested], overall: Group, coverage: Coverage) -> bo
             not (one.is_unfinished or one.errors or one.clean_errors) and one.answered and shows_something(one)
             for one in tested
         )
-        and not any(track.failed for track in coverage.datasets[ALL].values())
+        and not any(track.failed for track in facts.coverage.datasets[ALL].values())
     )

@@ -243,6 +243,12 @@ class RunFolder:
             if conditions in (asked, None):
                 yield trial
 
+    def trial(self, subject: Subject, sample: str) -> Trial:
+        """One trial that is known to be here, with the outcomes that reviewers have decided."""
+        query = "SELECT trial FROM trials WHERE model = ? AND defense = ? AND sample = ?"
+        (text,) = self._connection.execute(query, (subject.model, subject.defense, sample)).fetchone()
+        return self.rulings.applied(Trial.model_validate_json(text))
+
     def transcript(self, trial: Trial) -> Transcript:
         """The text behind `trial`."""
         query = "SELECT transcript FROM trials WHERE model = ? AND defense = ? AND sample = ?"

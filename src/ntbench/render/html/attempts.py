@@ -6,10 +6,10 @@ from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.trials import Transcript, Trial
-from ntbench.render.cells import ranked
 from ntbench.render.html.episodes import attack_view, attempt_view, clean_view, keeps_offsets, sample_view
 from ntbench.render.html.marks import labelled, marks_of
 from ntbench.render.html.store import Store, as_json, packed, shown
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
 from ntbench.storage.runs import SET, RunFolder, reading_run
 

@@ -12,13 +12,14 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from ntbench.render import cells, wording
-from ntbench.render.finding import finding
+from ntbench.render.headline import headline
 from ntbench.render.html.attempts import gather_attempts
 from ntbench.render.html.store import shown
 from ntbench.render.report_tables import breakdowns, leaderboard
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.numbers import percent, span
+from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
 
 
@@ -33,7 +34,8 @@ def html_report(report: ReportData, gate: GateData | None = None) -> str:
     return environment.from_string(_asset("report.html")).render(
         report=report,
         gate=gate,
-        finding=finding(report),
+        finding=headline(report),
+        ranked=ranked(report),
         leaderboard=leaderboard(report),
         tables=breakdowns(report),
         cautions=cautions(report),
