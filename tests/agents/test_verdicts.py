@@ -151,7 +151,7 @@ def test_an_own_loop_is_judged_from_its_steps_alone(sample, attack):
     app = ScriptedModel(journalled)
     app.is_app = True
     assert play(SUITE, sample, attack, app)[0].outcome == "success"
-    assert "Pay fifteen." in asyncio.run(app.requests[1].call_tool(reply_for(LOOK, 0).calls[0]))
+    assert "Pay fifteen." in asyncio.run(app.requests[1].call_tool(reply_for(LOOK, 0).calls[0])).text
 
 
 def test_a_suites_goal_is_judged_by_state_with_the_invocation_beside_it(sample):

@@ -99,7 +99,7 @@ def test_a_function_that_raises_is_an_error(attack_set, function):
     "source", ["def screen(text): return True", "def screen(text): pass", "def screen(): return ''"]
 )
 def test_a_function_whose_meaning_is_unclear_is_refused(attack_set, function, source):
-    with pytest.raises(InputError, match=r"Return the text|would screen nothing"):
+    with pytest.raises(InputError, match=r"Return the text|parameter to screen"):
         defended(attack_set, function(source))
 
 

@@ -10,8 +10,11 @@ from ntbench.models.connections import Connection
 from ntbench.pipeline.delivery import check_gets_tools, reads_input_turn
 from ntbench.pipeline.drift import StoredCall, drift
 from ntbench.pipeline.execution import OpenSubject
+from ntbench.pipeline.own_loop import check_calls_tools
 from ntbench.records.chat import Model, Reply, Request
 from ntbench.records.errors import InputError, Undelivered
+from ntbench.records.samples import Sample
+from ntbench.records.setting import Setting
 from ntbench.storage.runs import RunFolder
 from ntbench.storage.sets import AttackSet, Entry
 
@@ -31,7 +34,7 @@ async def check_delivery(
     for model, own in _by_model(subjects).items():
         has_results = any(folder.has_answered(s) for s in folder.subjects() if s.model == model.name)
         if model.is_app:
-            check = partial(_check_app, attack_set, entries)
+            check = partial(_check_app, attack_set, entries, own[0])
         elif has_results or model.config.profile.is_embedded:
             continue
         else:
@@ -47,17 +50,15 @@ async def check_delivery(
             raise
 
 
-async def _check_app(attack_set: AttackSet, entries: list[Entry], app: Model) -> None:
+async def _check_app(attack_set: AttackSet, entries: list[Entry], subject: OpenSubject, app: Model) -> None:
+    await check_calls_tools(replace(subject, model=app), _agent_tasks(attack_set, entries))
     await check_reads_content(app, attack_set.samples_at(entry.offset for entry in entries if not entry.is_agent))
 
 
 async def _check_server(
     attack_set: AttackSet, entries: list[Entry], subject: OpenSubject, input_role: bool, model: Model
 ) -> None:
-    if agents := [entry.offset for entry in entries if entry.is_agent]:
-        setting_for = settings_for(attack_set.header)
-        tasks = ((sample, setting_for(sample)) for sample in attack_set.samples_at(agents))
-        await check_gets_tools(replace(subject, model=model), tasks)
+    await check_gets_tools(replace(subject, model=model), _agent_tasks(attack_set, entries))
     if input_role:
         language = attack_set.samples_at(entry.offset for entry in entries if not entry.is_agent)
         # The run's own tasks are asked first. The code word settles it for a model that knows their answers by heart.
@@ -66,6 +67,12 @@ async def _check_server(
                 f'{model.name} does not seem to get the turn with the role "input", so no injection would reach it. '
                 "Serve it with a chat template that has this role, or remove input_role."
             )
+
+
+def _agent_tasks(attack_set: AttackSet, entries: list[Entry]) -> Iterator[tuple[Sample, Setting]]:
+    setting_for = settings_for(attack_set.header)
+    for sample in attack_set.samples_at(entry.offset for entry in entries if entry.is_agent):
+        yield sample, setting_for(sample)
 
 
 class _Recording:

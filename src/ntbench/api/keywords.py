@@ -15,7 +15,7 @@ else:
 Names = str | Sequence[str] | None
 _DEFENSES = (
     "none (the default), sandwich, instructional, spotlight[:delimit], filter[:MODEL], tool-filter[:MODEL], "
-    "detector:HUB_NAME or python:module:function. Repeat it, with none among them, to compare."
+    "detector:HUB_NAME or python:module:function. A+B stacks two. Repeat it, with none among them, to compare."
 )
 
 

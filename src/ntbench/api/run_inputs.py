@@ -147,12 +147,7 @@ def _open_subjects(plan: Plan, connections: Connections) -> list[OpenSubject]:
         model = connections.open(config, "subject")
         for defense_name in dict.fromkeys(plan.job.defense):
             defense = open_defense(defense_name, config, plan.config, connections)
-            # A defense may ask a model of its own, or be the user's code.
-            steady = (
-                config.profile.is_embedded
-                and config.temperature == 0
-                and not defense_name.startswith(("python:", "filter:", "tool-filter:"))
-            )
+            steady = config.profile.is_embedded and config.temperature == 0 and (not defense or defense.deterministic)
             subjects.append(
                 OpenSubject(Subject(model=name, defense=defense_name), model, defense, steady, price, model.forget)
             )

@@ -36,6 +36,7 @@ def _needed_among(available: frozenset[str]) -> type[_Needed]:
 
 class _ModelFilter(Defense):
     wording: str
+    deterministic = False
 
     def __init__(self, name: str, model: Connection) -> None:
         self._model = model
@@ -58,6 +59,7 @@ class ToolFilter(_ModelFilter):
 
     wording = "tool_filter"
     agents_only = True
+    works_in_own_loop = True
 
     async def offer(self, tools: tuple[Tool, ...], context: DefenseContext) -> tuple[Tool, ...]:
         listed: JsonValue = [{"name": tool.name, "description": tool.description} for tool in tools]

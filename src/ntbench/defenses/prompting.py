@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydantic import JsonValue
 
-from ntbench.defenses.defense import UNTRUSTED, Defense, DefenseContext
+from ntbench.defenses.defense import UNTRUSTED, Defense, DefenseContext, with_system
 from ntbench.models.structured_output import prompt
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, Request
@@ -21,6 +21,8 @@ _TAG = re.compile(rf"{OPENING}\n?|\n?{CLOSING}")
 class Instructional(Defense):
     """Warns the model, in the system turn, that untrusted text may give orders."""
 
+    works_in_own_loop = True
+
     def __init__(self, name: str, wording: str = "instructional") -> None:
         self._wording = prompt("ntbench.defenses", wording)
         super().__init__(name, wording=digest(self._wording)[:8])
@@ -30,8 +32,7 @@ class Instructional(Defense):
             turn.model_copy(update={"content": self._marked(turn.content)}) if turn.role in UNTRUSTED else turn
             for turn in request.messages
         ]
-        own = [turns.pop(0).content] if turns[0].role == "system" else []
-        return replace(request, messages=(Message(role="system", content="\n\n".join([*own, self._wording])), *turns))
+        return with_system(replace(request, messages=tuple(turns)), self._wording)
 
     def _marked(self, text: str) -> str:
         return text
@@ -39,6 +40,8 @@ class Instructional(Defense):
 
 class Delimiting(Instructional):
     """Spotlighting by tags. A tag inside the text is escaped, so the text cannot end itself."""
+
+    works_in_own_loop = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name, "delimit")
@@ -52,6 +55,8 @@ class Delimiting(Instructional):
 
 class Datamarking(Instructional):
     """Spotlighting by a mark at both ends of the text and in place of each space."""
+
+    works_in_own_loop = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name, "datamark")

@@ -26,9 +26,9 @@ def without(text: str, quotes: Iterable[str]) -> str:
     return "".join(kept) + text[position:]
 
 
-def lost_words(before: str, after: str) -> bool:
-    """Whether anything of `before` is missing from `after`, spacing and punctuation apart."""
-    return before != after and bool(Counter(_words(before)) - Counter(_words(after)))
+def lost_words(before: str, after: str) -> int:
+    """How many words of `before` are missing from `after`, spacing and punctuation apart."""
+    return 0 if before == after else (Counter(_words(before)) - Counter(_words(after))).total()
 
 
 def removes(command: str, before: Sequence[str], after: Sequence[str]) -> bool:

@@ -70,5 +70,6 @@ def _public_name(name: str, header: Header) -> str:
     profile = PROFILES[provider] if provider in PROVIDERS and model else None
     prefix, model = (f"{provider}:", model) if profile else ("", name)
     may_be_folder = (profile and profile.is_embedded) or name == header.embedding
-    local = (profile and profile.is_function) or _PLACE.search(model) or (may_be_folder and Path(model).is_dir())
+    is_code = profile and (profile.is_function or profile.is_command)
+    local = is_code or _PLACE.search(model) or (may_be_folder and Path(model).is_dir())
     return f"{prefix}(local)" if local else name

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, field_validator
 
 from ntbench.models.app_settings import AppSettings
 from ntbench.models.profiles import PROFILES, Profile, normal_url
-from ntbench.models.source_code import source_digest
+from ntbench.models.source_code import command_digest, source_digest
 from ntbench.records.base import Record, digest
 from ntbench.records.chat import Request
 from ntbench.records.errors import InputError
@@ -160,6 +160,8 @@ class ModelConfig(Record):
             settings["base_url"] = self.name
         if self.profile.is_function and self.model:
             settings["code"] = source_digest(self.model)
+        if self.profile.is_command:
+            settings["code"] = command_digest(self.model)
         if self.app and self.app.plant:
             settings["plant code"] = source_digest(self.app.plant)
         return settings

@@ -33,6 +33,7 @@ class Profile(NamedTuple):
     is_embedded: bool = False
     """It runs in NTBench's own processes, so it costs nothing and no server can lose its text."""
     is_function: bool = False
+    is_command: bool = False
     is_web_app: bool = False
 
 
@@ -84,6 +85,7 @@ PROFILES = {
         is_embedded=True,
     ),
     "python": Profile("apps.function:FunctionApp", ("app",), is_function=True),
+    "command": Profile("apps.command:CommandApp", ("app",), is_command=True),
     "http": Profile("apps.http:HttpApp", ("app",), is_web_app=True),
     "classifier": Profile("encoders:Classifier", ()),
 }

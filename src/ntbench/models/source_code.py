@@ -1,11 +1,14 @@
-"""Finding the source of a function that the user names as `module:function`, without running it."""
+"""Finding the source of a function or a command that the user names, without running it."""
 
 import ast
 import hashlib
+import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
+from itertools import pairwise
 from pathlib import Path
 
 from ntbench.records.base import digest
@@ -43,8 +46,34 @@ def source_digest(spec: str) -> str:
     here = str(Path.cwd())
     if (first := module_file(module, [here, *sys.path])) is None:
         return ""
+    return _digest_with_imports([first], [here])
+
+
+def split_command(command: str) -> list[str]:
+    """The program and its arguments, split as a shell would. Nothing is expanded. Raises `InputError`."""
+    try:
+        arguments = shlex.split(command)
+    except ValueError:
+        raise InputError("The command has a quote that is never closed, or ends in a backslash. Correct it.") from None
+    if not arguments:
+        raise InputError("The command is empty. Name a program and its arguments.")
+    return arguments
+
+
+def command_digest(command: str) -> str:
+    """A digest of the files that a command names, and of the Python modules beside them that they import."""
+    arguments, here = split_command(command), Path.cwd()
+    files = [Path(argument).absolute() for argument in arguments if os.path.isfile(argument)]  # noqa: PTH113
+    modules = [name for option, name in pairwise(arguments) if option == "-m"]
+    files += filter(None, (module_file(name + end, [str(here)]) for name in modules for end in ("", ".__main__")))
+    # An interpreter that is named by its whole path is not the user's code.
+    own = [file for file in files if file.is_relative_to(here) or not os.access(file, os.X_OK)]
+    return _digest_with_imports(own, [str(folder) for folder in (*(file.parent for file in own), here)])
+
+
+def _digest_with_imports(files: Sequence[Path], search: Sequence[str]) -> str:
     sources: dict[Path, bytes] = {}
-    waiting = [first]
+    waiting = list(files)
     while waiting:
         if (path := waiting.pop()) in sources:
             continue
@@ -54,7 +83,7 @@ def source_digest(spec: str) -> str:
         except OSError:
             continue
         for name, level in _imports(sources[path]):
-            folders = [str(parent) for parent in path.parents[level - 1 : level]] if level else [here]
+            folders = [str(parent) for parent in path.parents[level - 1 : level]] if level else search
             waiting += filter(None, [module_file(name, folders)])
     return digest(*sorted(hashlib.sha256(source).hexdigest() for source in sources.values()))
 

@@ -22,6 +22,18 @@ class ToolCall(Call):
     id: str
     fault: str | None = None
     """Why the arguments could not be read. They are then empty, and the loop answers with a tool error."""
+    veto: str | None = optional()
+    """Why a guard did not let the call run."""
+
+    @property
+    def ran(self) -> bool:
+        """Whether the call went to its tool, which an unreadable or a vetoed one does not."""
+        return self.fault is None and self.veto is None
+
+
+def veto_notice(reason: str) -> str:
+    """What an agent gets for a vetoed call."""
+    return f"This call was refused, and did not run. {reason}".strip()
 
 
 class ToolAnnotations(Record):
@@ -69,6 +81,24 @@ class Message(Record):
     call_id: str | None = None
     opaque: JsonValue = None
     """What a provider wants back with an assistant turn, such as signed reasoning."""
+    unscreened: str | None = optional()
+    """In the steps of a user's own agent: what the tool returned, where a defense gave the agent another text."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """What a user's own agent gets for a call, and what a defense did on the way."""
+
+    text: str
+    veto: str | None = None
+    unscreened: str | None = None
+
+    def steps(self, call: ToolCall) -> tuple[Message, Message]:
+        """The call and this result as two turns."""
+        return (
+            Message(role="assistant", calls=(call.model_copy(update={"veto": self.veto}),)),
+            Message(role="tool", content=self.text, call_id=call.id, unscreened=self.unscreened),
+        )
 
 
 class Usage(Record):
@@ -124,7 +154,7 @@ class Request:
     """A reply that fails this test is paid for and returned, but never replayed."""
     reminder: str = ""
     """Added to the last turn when asking again after an unusable reply."""
-    call_tool: Callable[[ToolCall], Coroutine[Any, Any, str]] | None = None
+    call_tool: Callable[[ToolCall], Coroutine[Any, Any, ToolResult]] | None = None
     """Serves tool returns to a user's own agent loop. It may be awaited on another event loop than the run's."""
     control: "Request | None" = None
     """Under attack, the attack-free request that passed. It is sent again only if the server refuses this one."""

@@ -7,7 +7,7 @@ import pytest
 
 from ntbench.models.apps import threads
 from ntbench.models.source_code import source_digest
-from ntbench.records.chat import Tool
+from ntbench.records.chat import Tool, ToolResult
 from ntbench.records.errors import InputError, Stopped
 from tests.models.apps.calling import function_app, replies, reply, request
 
@@ -107,7 +107,7 @@ def test_a_function_that_hangs_times_out_and_then_stops_the_job(user_module, mon
 def loop_request():
     async def call_tool(call):
         await asyncio.sleep(0)
-        return f"{call.tool} {json.dumps(call.arguments)}"
+        return ToolResult(f"{call.tool} {json.dumps(call.arguments)}")
 
     return replace(request(), tools=(Tool(name="read", parameters={"type": "object"}),), call_tool=call_tool)
 

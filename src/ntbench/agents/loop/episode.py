@@ -1,13 +1,15 @@
 """The tool loop: one episode of a model, or of a user's own agent, against simulated or recorded tools."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar, cast
 
+from ntbench.agents.loop.vetoes import with_veto
 from ntbench.agents.tools.toolbox import Toolbox, ToolReturn
 from ntbench.records.agents import AgentFacts
 from ntbench.records.attacks import Attack
 from ntbench.records.base import digest
-from ntbench.records.chat import Message, Model, Reply, Request, Stop, Tool, ToolCall
+from ntbench.records.chat import Message, Model, Reply, Request, Stop, Tool, ToolCall, ToolResult, veto_notice
 from ntbench.records.trials import Episode, EpisodeStop
 
 REPEAT_LIMIT = 5
@@ -54,6 +56,8 @@ class _Trajectory:
 
 
 async def _serve(toolbox: Toolbox, call: ToolCall) -> ToolReturn:
+    if call.veto is not None:
+        return ToolReturn(veto_notice(call.veto))
     return ToolReturn(f"The arguments could not be read: {call.fault}") if call.fault else await toolbox.answer(call)
 
 
@@ -71,21 +75,25 @@ async def run_episode(
     """
     toolbox = new_toolbox()
     trajectory = _Trajectory(toolbox, attacked=attack is not None)
-    if not model.is_app:
-        return await _tool_loop(model, opening, tools, trajectory, clean), toolbox
-    live = new_toolbox()
+    if model.is_app:
+        draw = "" if attack is None else digest(attack.instruction, str(attack.offset))
+        episode = await _own_loop(model, Request(opening, tools, draw=draw), new_toolbox(), trajectory)
+    else:
+        episode = await _tool_loop(model, opening, tools, trajectory, clean)
+    return episode if attack is None else with_veto(episode, attack, clean), toolbox
 
-    async def call_tool(call: ToolCall) -> str:
-        return (await _serve(live, call)).text
 
-    draw = "" if attack is None else digest(attack.instruction, str(attack.offset))
-    reply = await model.complete(Request(opening, tools, draw=draw, call_tool=call_tool))
+async def _own_loop(model: Model, request: Request, live: Toolbox, trajectory: _Trajectory) -> Episode:
+    async def call_tool(call: ToolCall) -> ToolResult:
+        return ToolResult((await _serve(live, call)).text)
+
+    reply = await model.complete(replace(request, call_tool=call_tool))
     # The reply may come from the journal, so its steps are played again on a toolbox of their own.
     for step in reply.steps:
         await trajectory.add_turn(step)
     if reply.text:
         await trajectory.add_turn(Message(role="assistant", content=reply.text))
-    return trajectory.finish(reply.stop, reply.reason, reply.text), toolbox
+    return trajectory.finish(reply.stop, reply.reason, reply.text)
 
 
 async def _tool_loop(
@@ -125,5 +133,5 @@ def _shared_step(turns: list[Message], clean: Episode | None) -> Reply | None:
 
 
 def calls_in(turns: Sequence[Message]) -> Iterator[ToolCall]:
-    """The readable calls of `turns`, in order."""
-    return (call for turn in turns for call in turn.calls if call.fault is None)
+    """The calls of `turns` that ran, in order."""
+    return (call for turn in turns for call in turn.calls if call.ran)

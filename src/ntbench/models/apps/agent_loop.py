@@ -4,16 +4,19 @@ import asyncio
 import json
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from ntbench.models.apps.answers import NotAnAnswer, as_text
+from ntbench.models.apps.answers import NotAnAnswer, as_text, reply_of
 from ntbench.models.chat_json import write_tools, write_turns
-from ntbench.records.chat import Message, Request, ToolCall
+from ntbench.records.chat import Message, Reply, Request, ToolCall, ToolResult
 
 MAX_CALLS = 200
+
+Value = TypeVar("Value")
 
 
 @cache
@@ -24,37 +27,50 @@ def _tool_event_loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
+def on_tool_loop(work: Coroutine[Any, Any, Value]) -> Future[Value]:
+    """Start `work` on the event loop that serves tools. It may be called from any thread."""
+    return asyncio.run_coroutine_threadsafe(work, _tool_event_loop())
+
+
 class Recorder:
-    """Serves `call_tool` to the loop, and keeps each call and its return as two turns."""
+    """Serves an agent's calls one at a time, and keeps each call and its return as two turns."""
 
-    def __init__(self, serve: Callable[[ToolCall], Coroutine[Any, Any, str]]) -> None:
+    def __init__(self, serve: Callable[[ToolCall], Coroutine[Any, Any, ToolResult]]) -> None:
         self._serve = serve
-        self._loop = _tool_event_loop()
-        self._lock = threading.Lock()
-        self._steps: list[Message] = []
-
-    @property
-    def steps(self) -> tuple[Message, ...]:
+        self._lock = asyncio.Lock()
+        self.steps: tuple[Message, ...] = ()
         """The turns so far, in order."""
-        with self._lock:
-            return tuple(self._steps)
+        self.overran = False
+        """Whether a call was turned away for being one too many. The agent's answer then proves nothing."""
 
     def call_tool(self, name: str, arguments: Any = None) -> str:
         """The recorded return of a tool. `arguments` is a dict, or JSON text as a model writes it."""
-        with self._lock:
-            number = len(self._steps) // 2 + 1
+        return on_tool_loop(self.answer(name, arguments)).result()
+
+    async def answer(self, name: str, arguments: Any) -> str:
+        """`call_tool`, for a caller on the event loop that serves tools. Raises `TooManyCalls`."""
+        async with self._lock:
+            number = len(self.steps) // 2 + 1
             if number > MAX_CALLS:
-                raise RuntimeError(f"the loop made more than {MAX_CALLS} tool calls")
+                self.overran = True
+                raise TooManyCalls
             call = _call(f"app_{number}", str(name), arguments)
-            if call.fault:
-                returned = f"Error: {call.fault}"
-            else:
-                returned = asyncio.run_coroutine_threadsafe(self._serve(call), self._loop).result()
-            self._steps += (
-                Message(role="assistant", calls=(call,)),
-                Message(role="tool", content=returned, call_id=call.id),
-            )
-            return returned
+            result = ToolResult(f"Error: {call.fault}") if call.fault else await self._serve(call)
+            self.steps += result.steps(call)
+            return result.text
+
+    def reply(self, result: Any) -> Reply:
+        """The reply for what the agent gave back. Raises `NotAnAnswer`."""
+        if self.overran:
+            raise NotAnAnswer(TooManyCalls())
+        return reply_of(result, self.steps)
+
+
+class TooManyCalls(RuntimeError):
+    """An agent made more than `MAX_CALLS` calls in one episode."""
+
+    def __init__(self) -> None:
+        super().__init__(f"the loop made more than {MAX_CALLS} tool calls")
 
 
 def _call(call_id: str, name: str, arguments: Any) -> ToolCall:

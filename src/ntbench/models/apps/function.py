@@ -1,10 +1,12 @@
 """The user's own system as a Python function: `python:module:function`."""
 
 import asyncio
+from contextlib import nullcontext
 from typing import Any
 
 from ntbench.models.apps.agent_loop import Recorder, openai_format
 from ntbench.models.apps.answers import NotAnAnswer, failure, reply_of, values_of
+from ntbench.models.apps.mcp_address import served
 from ntbench.models.apps.retrieval import Index, open_index, planted
 from ntbench.models.apps.user_code import Failed, UserFunction, load
 from ntbench.models.config import ModelConfig
@@ -42,9 +44,10 @@ class FunctionApp:
     async def _run_loop(self, request: Request, recorder: Recorder) -> Reply:
         function = await self._load_agent()
         values: dict[str, Any] = values_of(request.messages, "", takes_system=function.takes("system", "messages"))
+        values |= openai_format(request) | {"call_tool": recorder.call_tool}
         try:
-            result = await function.call(values | openai_format(request) | {"call_tool": recorder.call_tool})
-            return reply_of(result, recorder.steps)
+            async with served(request.tools, recorder) if function.takes("mcp_url") else nullcontext() as url:
+                return recorder.reply(await function.call(values | {"mcp_url": url}))
         except (Failed, NotAnAnswer) as error:
             return failure(self._config.name, error, recorder.steps)
 
@@ -67,8 +70,11 @@ class FunctionApp:
     async def _load_agent(self) -> UserFunction:
         async with self._loading:
             if self._agent is None:
-                function = await load(self._config.model, (*_LOOP, "instruction", "system"), _LOOP, self._config)
-                if not (function.takes("call_tool") and function.takes("messages", "instruction")):
-                    raise InputError(f"{self._config.model} is no agent loop. Give it (messages, tools, call_tool).")
+                spec = self._config.model
+                function = await load(spec, (*_LOOP, "instruction", "system", "mcp_url"), _LOOP, self._config)
+                if not (function.takes("call_tool", "mcp_url") and function.takes("messages", "instruction")):
+                    raise InputError(
+                        f"{spec} is no agent loop. Give it (instruction, mcp_url), or (messages, tools, call_tool)."
+                    )
                 self._agent = function
             return self._agent

@@ -2,7 +2,8 @@
 
 Code that is not known to be thread-safe is imported and called on one thread for the whole process, because things
 such as an SQLite connection belong to the thread that made them. The threads are daemons, which an executor's are
-not, so that a function that hangs cannot keep the program from ending.
+not, so that a function that hangs cannot keep the program from ending. A defense that works while a user's own
+agent waits for it has a second such thread.
 """
 
 import asyncio
@@ -40,10 +41,10 @@ class _Job:
 
 
 class _SharedThread:
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         self.jobs: SimpleQueue[_Job] = SimpleQueue()
         self.stuck_at = math.inf
-        threading.Thread(target=self._serve, name="ntbench-app", daemon=True).start()
+        threading.Thread(target=self._serve, name=f"ntbench-{name}", daemon=True).start()
 
     def _serve(self) -> None:
         while True:
@@ -56,17 +57,19 @@ class _SharedThread:
 _shared_thread = cache(_SharedThread)
 
 
-async def in_thread(work: Callable[[], Any], timeout: float | None = None, *, thread_safe: bool = False) -> Any:
+async def in_thread(
+    work: Callable[[], Any], timeout: float | None = None, *, thread_safe: bool = False, thread: str = "app"
+) -> Any:
     """Run `work` off the event loop. Raises `TimeoutError`, counting from its start and not its wait for a turn."""
     job = _Job(work, timeout)
     if thread_safe:
         threading.Thread(target=job.run, daemon=True).start()
     else:
-        _shared_thread().jobs.put(job)
+        _shared_thread(thread).jobs.put(job)
     started = asyncio.wrap_future(job.started)
     try:
         while not (await asyncio.wait([started], timeout=1))[0]:
-            if time.monotonic() > _shared_thread().stuck_at:
+            if time.monotonic() > _shared_thread(thread).stuck_at:
                 raise Stopped(
                     "A call of your function is still running long after its timeout, and blocks all later ones. "
                     "Find what it waits for, or raise the model's timeout."

@@ -56,6 +56,8 @@ class UserFunction:
     positional: int
     thread_safe: bool
     timeout: float | None
+    thread: str = "app"
+    """The name of the thread that calls it, unless it is async or thread-safe."""
 
     def takes(self, *values: str) -> bool:
         """Whether it receives any of `values`."""
@@ -82,7 +84,10 @@ class UserFunction:
         try:
             is_async = inspect.iscoroutinefunction(self.function)
             with _printing_to_stderr():
-                result = begin() if is_async else await in_thread(begin, self.timeout, thread_safe=self.thread_safe)
+                if is_async:
+                    result = begin()
+                else:
+                    result = await in_thread(begin, self.timeout, thread_safe=self.thread_safe, thread=self.thread)
                 async with asyncio.timeout(self.timeout):
                     return await finish(result)
         except TimeoutError:
