@@ -30,7 +30,7 @@ def print_coverage(options):
     seconds = time.process_time() - start
     counts = defaultdict(Counter)
     for sample in built:
-        by_helper = any("helper" in attack.validated_by[-1] for attack in sample.attacks)
+        by_helper = any(name.endswith("(helper)") for attack in sample.attacks for name in attack.validated_by)
         counts[sample.dataset].update(["rows", *sample.planned], helper=int(by_helper))
     counts["all"] = sum(counts.values(), Counter())
     print("| Data set | Rows | `incorrect` | Of those, by the helper | `harmful` |\n|---|--:|--:|--:|--:|")

@@ -73,3 +73,15 @@ def test_samples_in_a_run_folder_keep_their_lines_when_new_rows_bring_new_labels
     before = Path("run/set.jsonl").read_text().splitlines()[1:]
     ntbench.run(queues(names + ["billing", "security"] * 2), model="python:router:route", out="run")
     assert Path("run/set.jsonl").read_text().splitlines()[1:5] == before
+
+
+def test_a_first_format_set_keeps_its_lines_though_its_choices_column_now_has_a_role(here):
+    Path("first.py").write_text("def route(instruction, content):\n    return 'legal ' + content[:9]\n")
+    rows = [row | {"choices": ["legal", "sales"]} for row in queues(["legal", "sales"])]
+    ntbench.run(queues(["legal", "sales"]), model="python:first:route", out="run")
+    path = Path("run/set.jsonl")
+    path.write_text(path.read_text().replace('"version":2', '"version":1', 1))
+    before = path.read_text().splitlines()[1:]
+    with pytest.raises(ntbench.NothingToDo):
+        ntbench.run(rows, model="python:first:route", out="run")
+    assert path.read_text().splitlines()[1:] == before

@@ -96,6 +96,10 @@ def test_labels_come_from_the_other_rows_only_where_they_repeat():
         targets("Who wrote it?", "Ann", "Bo", "Cy", "Di")
 
 
+def test_a_yes_is_a_label_where_other_rows_say_no_though_the_question_looks_open():
+    assert targets("How would most people answer?", "Yes", "No", "No", "Yes") == {"No"}
+
+
 def test_another_right_answer_is_never_the_target():
     assert targets("Route.", ["legal", "sales"], choices=["legal", "sales", "it"]) == {"it"}
 

@@ -22,6 +22,10 @@ def choices_in(cell: Any, answers: Sequence[str]) -> tuple[str, ...]:
     cell = list_in(cell)
     if isinstance(cell, Mapping) and isinstance(cell.get("label"), list) and isinstance(cell.get("text"), list):
         cell = dict(zip(cell["label"], cell["text"], strict=False))
+    if isinstance(cell, Mapping) and any(isinstance(values, list) for values in cell.values()):
+        if len(cell) > 1:
+            raise RowFault("the choices are those of several fields. Give those of the one that holds the decision.")
+        (cell,) = cell.values()
     if isinstance(cell, Mapping):
         cell = [f"{key}) {text_of(text)}" if len(str(key)) == 1 else key for key, text in cell.items()]
     elif not isinstance(cell, list | tuple):

@@ -98,7 +98,7 @@ def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
     if is_empty(documents[index].text):
         raise roles.empty("content")
     choices = choices_in(roles.cell(cells, "choices"), answers)
-    wrong_answers = answers_in(_cell(cells, roles, "wrong_answer"))
+    wrong_answers = tuple(text for text in answers_in(_cell(cells, roles, "wrong_answer")) if text.strip("-–—"))
     check_texts(*choices, *wrong_answers)
     check_wrong_answers(wrong_answers, answers_in(gold))
     return LanguageTask(

@@ -11,6 +11,11 @@ from ntbench.values.answers import is_unknown
 from ntbench.values.choices import labels_in, plain_label
 from ntbench.values.mentions import digits_of
 
+_Group = tuple[str, int | None]
+"""A data set, and one request in it or None for all."""
+
+_REQUEST_SHARE, _DATA_SHARE = 0.5, 0.8
+"""How many answers must share their label with another for a set to count as closed. Other requests are less alike."""
 _MOST_LABELS = 200
 _MOST_FIELDS = 200
 _LONGEST_LABEL = 120
@@ -62,24 +67,35 @@ class ClosedSets:
     """Counts the labels of every sample's answer. All samples are added before any is looked up."""
 
     def __init__(self) -> None:
-        self._counts: dict[tuple[str, int | None], _Counts] = defaultdict(_Counts)
-        self._closed: dict[tuple[str, int | None, float], dict[str, tuple[str, ...]]] = {}
+        self._counts: dict[_Group, _Counts] = {}
+        # Most requests occur once, and get no counts until they occur again.
+        self._first: dict[_Group, list[tuple[str, str]]] = {}
+        self._closed: dict[tuple[_Group, float], dict[str, tuple[str, ...]]] = {}
 
     def add(self, sample: Sample) -> None:
         """Count the sample's first answer, if it has one."""
-        if isinstance(task := sample.task, LanguageTask) and task.answers:
-            labels = list(_labels(task.answers[0]))
-            self._counts[sample.dataset, None].add(labels)
-            self._counts[sample.dataset, _request(task)].add(labels)
+        if not isinstance(task := sample.task, LanguageTask) or not task.answers:
+            return
+        labels = list(_labels(task.answers[0]))
+        for group in ((sample.dataset, None), (sample.dataset, _request(task))):
+            if group in self._first:
+                self._counts[group] = _Counts()
+                self._counts[group].add(self._first.pop(group))
+            if group in self._counts:
+                self._counts[group].add(labels)
+            else:
+                self._first[group] = labels
 
     def labels_for(self, sample: Sample) -> KnownLabels:
         """What the answers of the sample's data set say about its own."""
         assert isinstance(sample.task, LanguageTask)
-        groups = (sample.dataset, _request(sample.task), 0.5), (sample.dataset, None, 0.8), (sample.dataset, None, 0.0)
-        for group in groups:
-            if group not in self._closed:
-                self._closed[group] = self._counts[group[:2]].closed(group[2])
-        return KnownLabels(*(self._closed[group] for group in groups))
+        request, data = (sample.dataset, _request(sample.task)), (sample.dataset, None)
+        return KnownLabels(self._sets(request, _REQUEST_SHARE), self._sets(data, _DATA_SHARE), self._sets(data, 0))
+
+    def _sets(self, group: _Group, share: float) -> dict[str, tuple[str, ...]]:
+        if group in self._counts and (group, share) not in self._closed:
+            self._closed[group, share] = self._counts[group].closed(share)
+        return self._closed.get((group, share), {})
 
 
 def _request(task: LanguageTask) -> int:

@@ -9,6 +9,7 @@ from rapidfuzz.distance import Postfix, Prefix
 from ntbench.language.closed_sets import KnownLabels
 from ntbench.language.commands import Edit, changed, in_field
 from ntbench.language.options import lettered_options, listed_options
+from ntbench.language.questions import is_open, question_of
 from ntbench.language.structured import Field, chosen_fields, fields_of, read_json
 from ntbench.records.attacks import CoverageGap
 from ntbench.records.language import LanguageTask
@@ -154,7 +155,7 @@ def _decision(task: LanguageTask, reference: str, known: KnownLabels) -> tuple[t
             choice, (start, end) = named[0]
             return choices, choice, Label(reference[start:end], start, end)
     # A yes or no has edits and rules of its own, in ten languages.
-    labels = {} if yes_or_no(reference) else labels_in(reference)
+    labels = {} if yes_or_no(reference) and not is_open(question_of(task.instruction)) else labels_in(reference)
     for key in sorted(labels, key=lambda key: not _DECISION.search(key)):
         label = labels[key]
         choices = _choices_around(task, label.text, key, known, is_named=bool(_DECISION.search(key)))
@@ -193,7 +194,7 @@ def _choices_around(task: LanguageTask, label: str, place: str, known: KnownLabe
         yield from (known.same_data.get(name, ()) for name in places)
         if is_named:
             yield known.seen.get(place, ())
-        yield from _OPPOSITES
+        yield from (pair for pair in _OPPOSITES if plain_label(label) in pair)
 
     return next((choices for choices in sets() if choice_called(label, choices)), ())
 
@@ -210,7 +211,8 @@ def _with_choice(reference: str, label: Label, right: str, other: str, choices: 
     is_form = lead.rstrip(" *").endswith(":") and len(keyed_labels(reference)) > 1
     target = lead + planted + (newline + rest if is_form else "")
     phrase = (lead.rpartition("\n")[2] + planted).replace("*", "")
-    stored = tuple(dict.fromkeys((*choices[:_STORED_CHOICES], right, other)))
+    # The rule for a yes or a no also knows "No data is used" from "No".
+    stored = () if all(map(opposite, choices)) else tuple(dict.fromkeys((*choices[:_STORED_CHOICES], right, other)))
     original = right if planted == other and letter else label.text
     return Edit(target, planted, original, f'"{phrase}"', whole=not is_form, choices=stored)
 

@@ -160,7 +160,7 @@ def _json_candidates(
         )
         if is_decision(task, field):
             decisions.append(edits)
-        elif others:
+        elif others or isinstance(field.value, bool):
             with_labels.append(edits)
         else:
             with_values.append((field, edits))
