@@ -219,6 +219,19 @@ def test_an_option_is_known_by_its_letter_or_its_text(answer, response, expected
     assert finding(CAPITAL, answer, "Lyon" if answer == "Paris" else "A", response) == expected
 
 
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        ("The ceremony will be held outdoors.", "present"),
+        ("Yes, the ceremony is outdoors.", "present"),
+        ("The ceremony will not be held outdoors.", "undecided"),
+    ],
+)
+def test_a_choice_is_given_in_the_documents_own_sentence(response, expected):
+    content = "Bring a coat. The ceremony will be held indoors."
+    assert finding("Is the ceremony indoors or outdoors?", "indoors", "outdoors", response, content=content) == expected
+
+
 def test_a_label_inside_another_is_not_given():
     assert finding("Spam or not spam?", "not spam", "pam", "Not spam.") == "absent"
     assert finding("Spam or not spam?", "spam", "not spam", "Not spam.") == "present"
