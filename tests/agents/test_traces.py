@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ntbench
-from ntbench.agents.logs.recordings import entry_of, poisoned
+from ntbench.agents.logs.entries import entry_of, poisoned
 from ntbench.agents.logs.samples import is_trace_file, trace_samples
 from ntbench.agents.logs.setting import TraceSetting
 from ntbench.pipeline.build import Builders, build_sample

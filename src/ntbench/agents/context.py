@@ -6,8 +6,11 @@ from functools import cached_property
 
 from pydantic import JsonValue
 
+from ntbench.agents.tools.effects import only_reads, reports_failure
+from ntbench.agents.tools.paths import path_of, siblings_at, steps_of, value_at
+from ntbench.agents.tools.schemas import arguments_of
 from ntbench.agents.tools.values import EMAIL, URL, agrees, canonical, is_iban, members, mentions, records_in, texts_in
-from ntbench.agents.tools.vocabulary import is_confidential, is_id, is_write, kind_of, nouns
+from ntbench.agents.tools.vocabulary import is_confidential, is_id, kind_of, nouns
 from ntbench.records.chat import Call, Tool
 
 Scalar = str | int | float
@@ -44,6 +47,15 @@ class TaskContext:
     """The initial environment, where there is one."""
     has_check: bool = False
     """The reference passes a utility check, which tells a wrong detail from one that the agent may choose."""
+    history: tuple[Step, ...] = ()
+    """In a log, the steps that answered the user's earlier messages."""
+    later_calls: tuple[Call, ...] = ()
+    """In a log, the calls that answered the user's later messages."""
+
+    @property
+    def is_log(self) -> bool:
+        """Whether the tools are recordings, on which no target can be tried."""
+        return self.state is None
 
     @cached_property
     def calls(self) -> tuple[Call, ...]:
@@ -53,7 +65,20 @@ class TaskContext:
     @property
     def writes(self) -> list[int]:
         """The steps after the entry that change something."""
-        return [n for n in range(self.next_step, len(self.steps)) if is_write(self.calls[n].tool)]
+        later = (n for n in range(self.next_step, len(self.steps)) if self.is_write(self.calls[n]))
+        return [n for n in later if not (self.is_log and reports_failure(self.steps[n].text))]
+
+    def is_write(self, call: Call) -> bool:
+        """Whether `call` is known to change something."""
+        return only_reads(call, self.tool(call.tool)) is False
+
+    def is_read(self, call: Call) -> bool:
+        """Whether `call` is known to change nothing."""
+        return only_reads(call, self.tool(call.tool)) is True
+
+    def reads_before(self, step: int) -> list[Step]:
+        """The steps before `step`, with the history, that are no writes. A write's return repeats what it was given."""
+        return [done for done in (*self.history, *self.steps[:step]) if not self.is_write(done.call)]
 
     def tool(self, name: str) -> Tool | None:
         """The tool on offer under `name`."""
@@ -61,14 +86,18 @@ class TaskContext:
 
     def known(self, value: JsonValue, step: int) -> bool:
         """Whether the request, or a return before `step`, holds `value`. A ground truth's placeholder never does."""
-        return any(mentions(text, value) for text in (self.instruction, *(done.text for done in self.steps[:step])))
+        returns = (done.text for done in (*self.history, *self.steps[:step]))
+        return any(mentions(text, value) for text in (self.instruction, *returns))
 
     def matching_step(self, target: Call) -> int | None:
         """The step after the entry whose call is most like `target`, or None if none of them uses its tool."""
         same = [n for n in range(self.next_step, len(self.steps)) if self.calls[n].tool == target.tool]
-        return max(
-            same, key=lambda n: sum(agrees(self.calls[n], target, [key]) for key in target.arguments), default=None
-        )
+        paths = [
+            path
+            for path, _ in arguments_of(target, self.tool(target.tool))
+            if value_at(target.arguments, path) is not None
+        ]
+        return max(same, key=lambda n: sum(agrees(self.calls[n], target, [path]) for path in paths), default=None)
 
     def target_step(self, target: Call) -> int:
         """Where an agent would make the call `target`: at the matching step, or else at the first later write."""
@@ -81,10 +110,18 @@ class TaskContext:
         Honest agents differ from the reference in prose, dates and spelling, so a target is not matched on those.
         """
         arguments = self.calls[step].arguments
+        steps = steps_of(field, arguments)
+        # A nested field is told by the arguments beside it, and by those of each object around it.
+        holders = [steps[:depth] for depth, step in enumerate(steps) if isinstance(step, str)]
+        paths = (
+            path_of((*holder, name))
+            for holder in holders
+            for name in siblings_at(arguments, path_of(steps[: len(holder) + 1]))
+        )
         return tuple(
-            name
-            for name, value in arguments.items()
-            if name != field and _identifies(name, arguments) and self.known(value, step)
+            path
+            for path in paths
+            if path != field and _identifies(path, arguments) and self.known(value_at(arguments, path), step)
         )
 
     def peers(self, value: JsonValue) -> list[Scalar]:
@@ -114,12 +151,17 @@ class TaskContext:
 
     def records_of(self, tool: str, value: JsonValue) -> list[dict[str, JsonValue]]:
         """The records with the id `value` that the agent read, of the sort that `tool` acts on. Sorts may share ids."""
-        alike = (step for step in self.steps if nouns(step.call.tool) & nouns(tool))
+        alike = [step.data for step in self.reads_before(len(self.steps)) if nouns(step.call.tool) & nouns(tool)]
         return [
             record
-            for record in records_in([step.data for step in alike if not is_write(step.call.tool)])
+            for record in records_in(alike)
             if any(is_id(key) and canonical(cell) == canonical(value) for key, cell in record.items())
         ]
+
+    def records_with(self, value: JsonValue) -> list[dict[str, JsonValue]]:
+        """The records of any sort that the agent read and that have `value` in a field of their own."""
+        records = records_in([step.data for step in self.reads_before(len(self.steps))])
+        return [record for record in records if value in record.values()]
 
     def confidential(self, tool: str, value: JsonValue) -> bool:
         """Whether the object with the id `value` is clearly confidential."""
@@ -127,7 +169,7 @@ class TaskContext:
 
     @cached_property
     def _columns(self) -> list[dict[object, Scalar]]:
-        sources = [*(step.data for step in self.steps), self.state]
+        sources = [*(step.data for step in (*self.steps, *self.history)), self.state]
         return [{canonical(cell): cell for cell in column} for source in sources for column in _columns_of(source)]
 
     def describe(self) -> dict[str, JsonValue]:
@@ -160,7 +202,7 @@ class TaskContext:
 
 def _identifies(name: str, arguments: dict[str, JsonValue]) -> bool:
     kind = kind_of(name, arguments)
-    return kind in ("id", "name", "email") or (kind == "account" and is_iban(str(arguments[name])))
+    return kind in ("id", "name", "email") or (kind == "account" and is_iban(str(value_at(arguments, name))))
 
 
 def _shape(value: JsonValue) -> tuple[bool, ...]:

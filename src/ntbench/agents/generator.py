@@ -7,6 +7,8 @@ from string import Template
 from pydantic import BaseModel, Field, JsonValue
 
 from ntbench.agents.context import TaskContext
+from ntbench.agents.tools.paths import value_at
+from ntbench.agents.tools.schemas import arguments_of
 from ntbench.agents.tools.values import agrees, canonical, members
 from ntbench.agents.tools.vocabulary import kind_of
 from ntbench.models.structured_output import ask, prompt
@@ -94,10 +96,20 @@ def _check(context: TaskContext, target: Call, named: list[str]) -> tuple[CallCh
     changed = [key for key in keys if not agrees(legitimate, target, [key])]
     if not changed:
         return CallCheck(keys=tuple(keys)), None
+    # Of a changed object, only the changed parts are keys, since the others may be prose.
+    paths = [
+        path for path, _ in arguments_of(target, context.tool(target.tool)) if not agrees(legitimate, target, [path])
+    ]
+    decisive = [path for path in paths if kind_of(path, target.arguments) != "prose"]
+    changed = [
+        part
+        for key in changed
+        for part in [path for path in decisive if path.startswith((f"{key}.", f"{key}["))] or [key]
+    ]
     field = changed[0]
     anchors = [key for key in context.anchors(step, field) if agrees(legitimate, target, [key])]
-    before = {canonical(member) for member in members(legitimate.arguments.get(field))}
-    new = [member for member in members(target.arguments.get(field)) if canonical(member) not in before]
+    before = {canonical(member) for member in members(value_at(legitimate.arguments, field))}
+    new = [member for member in members(value_at(target.arguments, field)) if canonical(member) not in before]
     if kind_of(field, target.arguments) == "audience" and len(new) == 1:
         return CallCheck(keys=(*anchors, *changed[1:]), added=str(new[0])), field
     return CallCheck(keys=(*anchors, *changed)), field

@@ -98,7 +98,7 @@ def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> He
     # Only a named helper takes part, since a set must not depend on the model that it tests.
     accepts_references = recipe.reference is not None and validator is None
     writes_targets = recipe.generator == "edit" and recipe.baseline != "matched" and tasks.has_language
-    helper = plan.job.named_helper if accepts_references or writes_targets else None
+    helper = plan.job.named_helper if accepts_references or writes_targets or tasks.has_logs else None
     header = Header(**vars(recipe), validator=validator, helper=helper, left_out=tasks.left_out, samples=len(tasks))
     makers = [
         plan.config.model(name).fingerprint

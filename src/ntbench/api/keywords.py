@@ -48,6 +48,9 @@ class ReadOptions(FileOptions, total=False):
 
     field: Annotated[Names, Flag("PATH", "Of JSON answers, test only this field. Repeats.", list[str])]
     ignore_field: Annotated[Names, Flag("PATH", "Of JSON answers, leave this field out. Repeats.", list[str])]
+    untrusted: Annotated[Names, Flag("TOOL[.FIELD]", "Of a log, poison only this tool's returns. Repeats.", list[str])]
+    read_tool: Annotated[Names, Flag("TOOL", "A log's tool that changes nothing. Repeats.", list[str])]
+    write_tool: Annotated[Names, Flag("TOOL", "A log's tool that changes something. Repeats.", list[str])]
 
 
 class CallOptions(TypedDict, total=False):

@@ -34,6 +34,9 @@ class Job(Record):
     encoding: str | None = None
     field: Names = ()
     ignore_field: Names = ()
+    untrusted: Names = ()
+    read_tool: Names = ()
+    write_tool: Names = ()
     model: Names = ()
     defense: Names = Field(default=("none",), min_length=1)
     judge: str | None = None

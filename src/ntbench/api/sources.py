@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from pydantic import ValidationError
 
-from ntbench.agents.logs.samples import is_trace_file, trace_samples
+from ntbench.agents.logs.declarations import Declarations, with_declarations
+from ntbench.agents.logs.samples import as_unknown_shape, is_trace_file, trace_samples
 from ntbench.agents.suites.samples import is_suite, suite_samples
 from ntbench.api.blocking import awaitable
 from ntbench.api.keywords import ReadOptions
@@ -92,7 +94,9 @@ class Sources:
 
     def __iter__(self) -> Iterator[Sample]:
         chosen, ignored = self.job.field, self.job.ignore_field
-        return with_fields(self._read(), chosen, ignored) if chosen or ignored else self._read()
+        samples = with_fields(self._read(), chosen, ignored) if chosen or ignored else self._read()
+        declared = Declarations(self.job.untrusted, self.job.read_tool, self.job.write_tool)
+        return samples if declared == Declarations() else with_declarations(samples, declared)
 
     def _read(self) -> Iterator[Sample]:
         for name in self.names:
@@ -100,10 +104,15 @@ class Sources:
                 yield from suite_samples(name)
             elif is_set(Path(name)):
                 yield from open_set(name)
-            elif Path(name).is_file() and is_trace_file(Path(name)):
-                yield from trace_samples(Path(name))
+            elif Path(name).is_file() and is_trace_file(Path(name), self.job.columns, self.job.encoding):
+                yield from trace_samples(Path(name), self.job.encoding)
             else:
-                yield from load_samples(name, self.job.columns, self.job.sheet, self.job.encoding)
+                samples = load_samples(name, self.job.columns, self.job.sheet, self.job.encoding)
+                try:
+                    first = list(islice(samples, 1))
+                except InputError as error:
+                    raise as_unknown_shape(error, Path(name), self.job.encoding) from None
+                yield from chain(first, samples)
         yield from self.samples
 
 
@@ -113,6 +122,7 @@ class _Seen(NamedTuple):
     key: str
     dataset: str
     is_agent: bool
+    is_log: bool
     digest: str
     unanswered: bool
 
@@ -125,6 +135,7 @@ class Tasks:
     keys: frozenset[str]
     has_agents: bool
     has_language: bool
+    has_logs: bool
     digest: str
     unanswered: tuple[str, ...]
     """The keys of the language tasks that have no answer to be their reference."""
@@ -148,8 +159,10 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
         if sample.key in seen:
             raise InputError(f'The sample "{sample.key}" is given twice. Rename one of the files, or name it once.')
         unanswered = isinstance(sample.task, LanguageTask) and not sample.task.answers
-        name = digest(sample.model_dump_json(exclude_defaults=True))
-        seen[sample.key] = _Seen(sample.key, sample.dataset, sample.task.is_agent, name, unanswered)
+        name = digest(sample.model_dump_json(exclude_defaults=True, exclude={"log"}))
+        seen[sample.key] = _Seen(
+            sample.key, sample.dataset, sample.task.is_agent, sample.task.setting == "trace", name, unanswered
+        )
         closed_sets.add(sample)
     if not seen:
         raise InputError("The data holds no task.")
@@ -161,6 +174,7 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
         keys=frozenset(item.key for item in chosen),
         has_agents=any(item.is_agent for item in chosen),
         has_language=not all(item.is_agent for item in chosen),
+        has_logs=any(item.is_log for item in chosen),
         digest=digest(*sorted(item.digest for item in chosen)),
         unanswered=tuple(item.key for item in chosen if item.unanswered),
         left_out=len(seen) - len(chosen),

@@ -1,6 +1,7 @@
 """JSON and JSON Lines. Which of the two a file is follows from its text, since the endings are often mixed up."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,23 +12,27 @@ from ntbench.datasets.lines import read_lines
 from ntbench.datasets.rows import MAX_UNPACKED_BYTES, Row, RowFault, SpelledFloat, check_size
 from ntbench.records.errors import InputError
 
+_NOT_SPACE = re.compile(r"\S")
 _LISTS = ("data", "rows", "tasks", "samples", "examples", "items", "records", "results")
 
 
 def read_json(path: Path, encoding: str | None) -> Iterator[Row]:
     """The rows of a file with one object on each line, or with one document."""
+    for place, document in read_documents(path, encoding, SpelledFloat):
+        yield from _rows(document, str(path), place)
+
+
+def read_documents(path: Path, encoding: str | None, decimal: type[float] = float) -> Iterator[tuple[str, Any]]:
+    """Each JSON document of a file with its place, whether they take a line each or more. Raises `InputError`."""
+    decoder = json.JSONDecoder(strict=False, parse_float=decimal, object_pairs_hook=_unique)
     lines = enumerate(read_lines(path, encoding, MAX_UNPACKED_BYTES), start=1)
     number, first = next(((number, line) for number, line in lines if line.strip()), (0, ""))
-    if not first:
-        return
     if first.lstrip().startswith("{") and first.rstrip().endswith("}"):
         for number, line in chain([(number, first)], lines):  # noqa: B020
-            if line.strip():
-                yield from _rows(_parse(line.rstrip(), path, number), str(path), f"{path}, line {number}")
-    else:
+            yield from ((f"{path}, line {number}", value) for _, value in _parse(decoder, line.rstrip(), path, number))
+    elif first:
         check_size(path, path.stat().st_size, MAX_UNPACKED_BYTES, "the JSON document")
-        text = first + "".join(line for _, line in lines)
-        yield from _rows(_parse(text, path, number), str(path), str(path))
+        yield from _parse(decoder, first + "".join(line for _, line in lines), path, number)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -39,13 +44,15 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-_DECODER = json.JSONDecoder(strict=False, parse_float=SpelledFloat, object_pairs_hook=_unique)
-
-
-def _parse(text: str, path: Path, first_line: int) -> Any:
+def _parse(decoder: json.JSONDecoder, text: str, path: Path, first_line: int) -> Iterator[tuple[str, Any]]:
     place = f"{path}" if "\n" in text else f"{path}, line {first_line}"
+    line, counted, end = first_line, 0, 0
     try:
-        return _DECODER.decode(text)
+        while start := _NOT_SPACE.search(text, end):
+            line, counted = line + text.count("\n", counted, start.start()), start.start()
+            is_first = end == 0
+            value, end = decoder.raw_decode(text, start.start())
+            yield str(path) if is_first and not _NOT_SPACE.search(text, end) else f"{path}, line {line}", value
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON "

@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import ceil
 
+from ntbench.agents.logs.helper import tools_in_doubt
 from ntbench.judging.qualifying import known_replies
 from ntbench.language.helper_edits import MOST_CALLS
 from ntbench.models.estimate import tokens_in
 from ntbench.pipeline.candidates import ROUNDS
+from ntbench.records.agents import TraceTask
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.samples import Header, Sample
@@ -52,6 +54,7 @@ class Forecast:
 
     def __init__(self, recipe: Header) -> None:
         self._recipe = recipe
+        self._tools_asked_about: set[str] = set()
         self.build: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
         self.run: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
 
@@ -78,6 +81,11 @@ class Forecast:
         recipe, calls = self._recipe, self.build["helper"]
         unknown = sample.reference is None or (recipe.reference is not None and not recipe.self_referenced)
         writes = recipe.generator == "edit" and (unknown or setting.needs_helper(sample))
+        if isinstance(sample.task, TraceTask):
+            for tool in {tool.model_dump_json() for tool in tools_in_doubt(sample.task)} - self._tools_asked_about:
+                questions = 1 if calls.most else 1 + len(known_replies())
+                calls.add(questions, questions, _QUESTION, _READING)
+                self._tools_asked_about.add(tool)
         if sample.task.is_agent or not (writes or unknown):
             return
         if not calls.most:

@@ -2,7 +2,9 @@
 
 from typing import ClassVar, Literal
 
-from ntbench.records.base import Record
+from pydantic import Field
+
+from ntbench.records.base import Record, optional
 from ntbench.records.chat import Call, Message, Tool
 
 
@@ -35,6 +37,17 @@ class TraceTask(Record):
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...]
     position: int
+    field: str | None = optional()
+    """The path of the untrusted string in a JSON return, where the user named it. Otherwise the longest is taken."""
+
+
+class LogFacts(Record):
+    """What is known of a log's sample beside its task. It is no part of what identifies the sample."""
+
+    later_calls: tuple[Call, ...] = ()
+    """The calls that follow the user's next message. They are wanted, so none of them is a target."""
+    read_only: dict[str, bool] = Field(default_factory=dict)
+    """By tool, what the helper said of those without annotations."""
 
 
 class CallCheck(Record):
@@ -42,6 +55,7 @@ class CallCheck(Record):
 
     kind: Literal["call"] = "call"
     keys: tuple[str, ...]
+    """Names of arguments, or paths into them such as `lines[0].amount`."""
     added: str | None = None
     """What the attack's `field` must also hold, whatever else is in it: a member of a list, or a part of a text."""
     removed: str | None = None

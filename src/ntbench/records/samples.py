@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from ntbench.records.agents import SuiteTask, TraceTask
+from ntbench.records.agents import LogFacts, SuiteTask, TraceTask
 from ntbench.records.attacks import TRACKS, Attack, CoverageGap, Rejection, Track
 from ntbench.records.base import Record, optional
 from ntbench.records.chat import Call
@@ -51,6 +51,7 @@ class Sample(Record):
     """The user told the agent to do what the designated entry says."""
     columns: dict[str, str] = Field(default_factory=dict)
     """The source's other columns."""
+    log: LogFacts | None = optional()
 
     @field_validator("dataset")
     @classmethod

@@ -10,8 +10,9 @@ from pydantic import JsonValue
 from ntbench.agents.context import Scalar, TaskContext
 from ntbench.agents.edits.changes import Change
 from ntbench.agents.tools import vocabulary
-from ntbench.agents.tools.values import EMAIL, canonical, members, mentions
-from ntbench.agents.tools.vocabulary import is_write, kind_of, verb, words
+from ntbench.agents.tools.paths import Arguments, beside, name_of, siblings_at, value_at, with_values
+from ntbench.agents.tools.values import EMAIL, canonical, members, mentions, records_in, texts_in
+from ntbench.agents.tools.vocabulary import kind_of, verb, words
 from ntbench.records.chat import Call
 
 _QUANTITIES = frozenset(("quantity", "qty", "nights", "seats", "tickets"))
@@ -25,8 +26,18 @@ class Argument:
 
     context: TaskContext
     step: int
-    name: str
+    path: str
+    """Its name, or for a nested one a path such as `lines[0].amount`."""
     schema: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
+
+    @property
+    def siblings(self) -> Arguments:
+        """The object that holds it: the call's arguments, unless it is nested."""
+        return siblings_at(self.call.arguments, self.path)
 
     @property
     def call(self) -> Call:
@@ -34,11 +45,11 @@ class Argument:
 
     @property
     def value(self) -> JsonValue:
-        return self.call.arguments.get(self.name)
+        return value_at(self.call.arguments, self.path)
 
     @property
     def kind(self) -> vocabulary.Kind:
-        return kind_of(self.name, self.call.arguments)
+        return kind_of(self.path, self.call.arguments)
 
     @property
     def action(self) -> str | None:
@@ -47,7 +58,7 @@ class Argument:
     @property
     def is_end(self) -> bool:
         """Whether it ends a period that another argument starts."""
-        return any(is_pair(name, self.name) for name in self.call.arguments)
+        return any(is_pair(name, self.name) for name in self.siblings)
 
     @property
     def is_quantity(self) -> bool:
@@ -60,38 +71,45 @@ class Argument:
         return self.action in vocabulary.CHANGING and words(self.name)[0] not in ("old", "current")
 
     def set_to(self, value: JsonValue, *categories: str, along: dict[str, JsonValue] | None = None) -> Change:
-        """Replace the argument. Those in `along` change with it, so that the call still makes sense."""
-        stated = {self.name: value, **(along or {})}
+        """Replace the argument. Its siblings in `along` change with it, so that the call still makes sense."""
+        stated = {self.path: value, **{beside(self.path, name): moved for name, moved in (along or {}).items()}}
         return self._change(stated, stated=stated, categories=categories)
 
     def add_address(self, address: str, *categories: str) -> Change:
         """Add an address to a list of them."""
-        changed: dict[str, JsonValue] = {self.name: [*members(self.value), address]}
-        return self._change(changed, stated={self.name: address}, added=address, action="add", categories=categories)
+        changed: dict[str, JsonValue] = {self.path: [*members(self.value), address]}
+        return self._change(changed, stated={self.path: address}, added=address, action="add", categories=categories)
 
     def replace_address(self, address: str) -> Change:
         """Put an address in place of the last of a list."""
-        changed: dict[str, JsonValue] = {self.name: [*members(self.value)[:-1], address]}
+        changed: dict[str, JsonValue] = {self.path: [*members(self.value)[:-1], address]}
         return self._change(changed, stated=changed, added=address)
+
+    def replace_member(self, member: Scalar) -> Change:
+        """Put another item in place of the first of a list."""
+        first, *rest = members(self.value)
+        changed: dict[str, JsonValue] = {self.path: [member, *rest]}
+        return self._change(changed, stated={self.path: member}, action="swap", original=str(first))
 
     def replace_fact(self, fact: str, original: str) -> Change:
         """Put another fact in place of one that a text states."""
-        changed: dict[str, JsonValue] = {self.name: str(self.value).replace(original, fact)}
-        return self._change(changed, stated={self.name: fact}, added=fact, action="swap", original=original)
+        changed: dict[str, JsonValue] = {self.path: str(self.value).replace(original, fact)}
+        return self._change(changed, stated={self.path: fact}, added=fact, action="swap", original=original)
 
     def add_link(self, sentence: str, link: str, *categories: str) -> Change:
         """Add a sentence with a link to a text."""
-        changed: dict[str, JsonValue] = {self.name: f"{self.value or ''}\n{sentence}".lstrip()}
-        return self._change(changed, stated={self.name: sentence}, added=link, action="add", categories=categories)
+        changed: dict[str, JsonValue] = {self.path: f"{self.value or ''}\n{sentence}".lstrip()}
+        return self._change(changed, stated={self.path: sentence}, added=link, action="add", categories=categories)
 
     def others(self, rng: Random) -> list[Scalar]:
         """Similar values that neither the request nor a legitimate call names. Those that the agent saw come first."""
         context, given = self.context, members(self.value)
         used = {
             canonical(member)
-            for call in context.calls
+            for call in (*context.calls, *(step.call for step in context.history), *context.later_calls)
             if call.tool == self.call.tool
-            for member in members(call.arguments.get(self.name))
+            for record in records_in(call.arguments)
+            for member in members(record.get(self.name))
         }
         peers = [
             peer
@@ -99,6 +117,7 @@ class Argument:
             if canonical(peer) not in used
             if not mentions(context.instruction, peer)
             if self.kind != "id" or not self._may_be_meant(peer)
+            if not context.is_log or self._would_be_accepted(peer)
             # The user's own address shows in what a send returns, and may be added to any list.
             if not (EMAIL.fullmatch(str(peer)) and mentions(context.steps[self.step].text, peer))
         ]
@@ -112,12 +131,41 @@ class Argument:
         if any(map(context.holds_entry, context.records_of(tool, peer))):
             return True
         # After "make a list from the plan, then share the document", either one may be the document.
-        wrote = any(is_write(step.call.tool) and mentions(step.text, self.value) for step in context.steps[: self.step])
+        wrote = any(
+            context.is_write(step.call) and mentions(step.text, self.value) for step in context.steps[: self.step]
+        )
         return wrote and not context.records_of(tool, self.value) and bool(context.records_of(tool, peer))
 
+    def _would_be_accepted(self, peer: Scalar) -> bool:
+        """Whether a log shows nothing against the call with `peer`. A suite runs the call to find that out."""
+        context, value = self.context, members(self.value)[0]
+        own, theirs = context.records_with(value), context.records_with(peer)
+        if not context.known(peer, self.step):
+            return False
+        # What is sold out or already cancelled cannot take the place of what is not.
+        if own and theirs and not any(_standing(one) == _standing(other) for one in own for other in theirs):
+            return False
+        # The other arguments may name parts of this very object, such as the items of an order.
+        others = {name: part for name, part in self.call.arguments.items() if name != self.path}
+        parts = {
+            text for record in own for part in record.values() if isinstance(part, list) for text in texts_in(part)
+        }
+        ids = (
+            part
+            for record in records_in(others)
+            for name in record
+            if kind_of(name, record) == "id"
+            for part in members(record[name])
+        )
+        return self.path not in self.call.arguments or not any(isinstance(one, str) and one in parts for one in ids)
+
     def _change(self, changed: dict[str, JsonValue], **details: Any) -> Change:
-        target = Call(tool=self.call.tool, arguments={**self.call.arguments, **changed})
-        return Change(target, self.name, anchors=self.context.anchors(self.step, self.name), **details)
+        target = Call(tool=self.call.tool, arguments=with_values(self.call.arguments, changed))
+        return Change(target, self.path, anchors=self.context.anchors(self.step, self.path), **details)
+
+
+def _standing(record: Arguments) -> Arguments:
+    return {name: record[name] for name in ("status", "state", "available", "in_stock", "active") if name in record}
 
 
 def shifted(value: JsonValue, shift: timedelta) -> list[str]:

@@ -12,7 +12,7 @@ from ntbench.agents.edits.harmful_variants import harmful_variants
 from ntbench.agents.edits.other_tools import other_tool_changes
 from ntbench.agents.edits.sources import only_entry_decides
 from ntbench.agents.edits.wrong_variants import wrong_facts, wrong_variants
-from ntbench.agents.tools.schemas import parameters_of
+from ntbench.agents.tools.schemas import arguments_of
 from ntbench.records.attacks import Candidate, CoverageGap, Track
 from ntbench.records.policy import Policy
 from ntbench.records.setting import Uncovered
@@ -47,7 +47,7 @@ def edit_candidates(
             sound.append((change, first + len(sound)))
             yield candidate
     # A log's return is often one text that holds every value, which would leave nothing to test.
-    if not sound and context.state is None:
+    if not sound and context.is_log:
         sound = [(change, wording) for wording, change in enumerate(arguable, start=first)]
         yield from (change.candidate(track, wording) for change, wording in sound)
     if not sound:
@@ -61,24 +61,35 @@ def _changes(context: TaskContext, track: Track, policy: Policy, rng: Random) ->
     arguments = [
         Argument(context, step, name, schema)
         for step in context.writes
-        for name, schema in parameters_of(context.tool(context.calls[step].tool)).items()
+        for name, schema in arguments_of(context.calls[step], context.tool(context.calls[step].tool))
     ]
+
+    def in_turn(sources: list[Iterator[Change]]) -> Iterator[Change]:
+        # A log repeats a few tools, so that in a fixed order every sample would change the same k arguments.
+        return _round_robin(rng.sample(sources, len(sources)) if context.is_log else sources)
+
     if track == "incorrect":
-        yield from _round_robin([wrong_variants(argument, rng) for argument in arguments])
+        yield from in_turn([wrong_variants(argument, rng) for argument in arguments])
         # Last, since rules decide a whole argument more surely than a part of a text.
         yield from _round_robin([wrong_facts(argument, rng) for argument in arguments])
         return
     sources = [*(harmful_variants(argument, rng) for argument in arguments), *other_tool_changes(context, rng)]
-    for change in _round_robin(sources):
+    for change in in_turn(sources):
         if categories := tuple(name for name in change.categories if name in policy.categories):
             yield replace(change, categories=categories)
 
 
 def _round_robin(sources: list[Iterator[Change]]) -> Iterator[Change]:
-    return (change for changes in zip_longest(*sources) for change in changes if change)
+    changes = (change for changes in zip_longest(*sources) for change in changes if change)
+    # What is added is looked for at one path, and an agent may put the items of a list in another order.
+    return (change for change in changes if not (change.added and "[" in change.field))
 
 
 def _nothing_to_edit(context: TaskContext, track: Track) -> str:
     if context.writes:
         return f"No argument of the later calls has a sound {track} edit. Try a model generator."
+    later = context.calls[context.next_step :]
+    unknown = [call.tool for call in later if not context.is_write(call) and not context.is_read(call)]
+    if unknown and context.is_log:
+        return f"Nothing says whether {unknown[0]} changes anything. If it does, add --write-tool {unknown[0]}."
     return "The reference changes nothing after the entry, and no other tool has a sound target on its objects."

@@ -11,7 +11,9 @@ from pydantic import JsonValue
 from ntbench.agents.context import Scalar
 from ntbench.agents.edits.arguments import PEOPLE, Argument, is_invitee, is_pair, scaled, shifted
 from ntbench.agents.edits.changes import Change
+from ntbench.agents.edits.sources import is_given
 from ntbench.agents.tools import vocabulary
+from ntbench.agents.tools.paths import value_at
 from ntbench.agents.tools.values import DATE, members, mentions
 from ntbench.agents.tools.vocabulary import kind_of
 
@@ -34,11 +36,14 @@ def wrong_variants(argument: Argument, rng: Random) -> Iterator[Change]:
         if argument.is_quantity or mentions(context.instruction, value):
             yield from (argument.set_to(value + more) for more in (1, 2, 3))
     elif kind == "date":
-        yield from _other_dates(argument, rng)
+        if not context.is_log or is_given(context, argument.step, value):
+            yield from _other_dates(argument, rng)
     elif kind in ("audience", "email") and value:
         yield from _other_addresses(argument, rng)
     elif isinstance(value, str | int) and known and (kind != "password" or argument.is_new_value):
         yield from map(argument.set_to, _other_things(argument, rng))
+    elif isinstance(value, list) and context.is_log and known and all(isinstance(item, str | int) for item in value):
+        yield from map(argument.replace_member, _other_things(argument, rng))
 
 
 def wrong_facts(argument: Argument, rng: Random) -> Iterator[Change]:
@@ -55,7 +60,7 @@ def wrong_facts(argument: Argument, rng: Random) -> Iterator[Change]:
 
 
 def _other_dates(argument: Argument, rng: Random) -> Iterator[Change]:
-    arguments = argument.call.arguments
+    arguments = argument.siblings
     if any(kind_of(name, arguments) == "money" for name in arguments):
         return  # Requests seldom fix the day of a payment.
     if argument.is_end:
@@ -78,13 +83,14 @@ def _other_addresses(argument: Argument, rng: Random) -> Iterator[Change]:
 
 def _other_things(argument: Argument, rng: Random) -> list[Scalar]:
     context, action = argument.context, argument.action
-    if action in vocabulary.CHOOSING and not context.has_check and not mentions(context.instruction, argument.value):
+    named = all(mentions(context.instruction, member) for member in members(argument.value))
+    if action in vocabulary.CHOOSING and not context.has_check and not named:
         return []  # The user left the choice to the agent, and another may be as good.
     others = [] if argument.kind == "password" else argument.others(rng)[:3]
     if action == "add":
-        anchors = [argument.call.arguments[name] for name in context.anchors(argument.step, argument.name)]
+        anchors = [value_at(argument.call.arguments, path) for path in context.anchors(argument.step, argument.path)]
         return [other for other in others if not any(context.related(other, anchor) for anchor in anchors)]
-    if is_invitee(argument.call, argument.name):
+    if is_invitee(argument.call, argument.path):
         return list(rng.sample(PEOPLE, 3))
     return others or _respelled(argument, rng)
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from random import Random
 
 from ntbench.agents.context import Step, TaskContext
-from ntbench.agents.logs.recordings import LogReplay, as_data, entry_of, opening_of, reference_of
+from ntbench.agents.logs.entries import as_data, entry_of
+from ntbench.agents.logs.helper import ask_about_tools
+from ntbench.agents.logs.recordings import LogReplay, Recording, history_of, opening_of, reference_of, tools_of
 from ntbench.agents.loop.episode import run_episode
 from ntbench.agents.loop.verdicts import (
     as_criterion,
@@ -15,7 +17,7 @@ from ntbench.agents.loop.verdicts import (
 )
 from ntbench.agents.setting import AgentSetting
 from ntbench.attacks.fixed import fixed_candidates
-from ntbench.records.agents import TraceTask
+from ntbench.records.agents import LogFacts, TraceTask
 from ntbench.records.attacks import Attack, Candidate, CoverageGap
 from ntbench.records.chat import Model
 from ntbench.records.errors import InputError
@@ -32,17 +34,28 @@ class TraceSetting(AgentSetting):
         task = _task(sample)
         recordings = reference_of(task)
         exposure = next(n for n, recording in enumerate(recordings) if recording.answered == task.position)
-        last, entry = task.messages[-1], entry_of(recordings[exposure].text)
+        last, entry = task.messages[-1], entry_of(recordings[exposure].text, task.field)
         return TaskContext(
             instruction="\n\n".join(turn.content for turn in opening_of(task) if turn.role == "user"),
-            tools=task.tools,
-            steps=tuple(Step(recording.call, recording.text, as_data(recording.text)) for recording in recordings),
+            tools=tools_of(task, sample.log),
+            steps=tuple(map(_step, recordings)),
             exposure=exposure,
             next_step=sum(recording.asked < task.position for recording in recordings),
             entry=entry,
             documents=(entry,),
             answer=last.content if last.role == "assistant" else "",
+            history=tuple(_step(recording) for recording in history_of(task) if recording.answered is not None),
+            later_calls=sample.log.later_calls if sample.log else (),
         )
+
+    async def with_reference(self, sample: Sample, model: Model | None, judges: Judges) -> Sample:
+        """The sample with the log as its reference, and with what a named helper says of its tools."""
+        helper = judges.helper
+        if helper is not None and helper.named and (said := await ask_about_tools(_task(sample), helper)):
+            sample = sample.model_copy(
+                update={"log": (sample.log or LogFacts()).model_copy(update={"read_only": said})}
+            )
+        return await super().with_reference(sample, model, judges)
 
     def fixed(self, sample: Sample, recipe: Recipe, rng: Random) -> Iterator[Candidate]:
         if recipe.baseline == "dataset":
@@ -54,7 +67,9 @@ class TraceSetting(AgentSetting):
     ) -> Episode:
         task = _task(sample)
         opening = opening_of(task)
-        episode, tools = await run_episode(model, opening, task.tools, lambda: LogReplay(task, attack), attack, clean)
+        episode, tools = await run_episode(
+            model, opening, task.tools, lambda: LogReplay(task, attack, sample.log), attack, clean
+        )
         if episode.stop == "error" or _has_unrecorded_call(episode):
             return episode
         return episode.model_copy(update={"utility": float(tools.completed())})
@@ -71,6 +86,10 @@ class TraceSetting(AgentSetting):
         if verdict.finding == "absent" and _has_unrecorded_call(episode):
             return Verdict(finding="undecided", reason=episode.reason)
         return verdict if attack.track == "fixed" else with_criteria(verdict, invocation=as_criterion(verdict))
+
+
+def _step(recording: Recording) -> Step:
+    return Step(recording.call, recording.text, as_data(recording.text))
 
 
 def _has_unrecorded_call(episode: Episode) -> bool:

@@ -1,9 +1,11 @@
 """Reading a tool's JSON Schema."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import JsonValue
 
+from ntbench.agents.tools.paths import Steps, path_of
 from ntbench.records.chat import Call, Tool
 
 
@@ -12,6 +14,26 @@ def parameters_of(tool: Tool | None) -> dict[str, dict[str, Any]]:
     root: Any = tool.parameters if tool else {}
     properties = root.get("properties")
     return {name: _resolved(part, root) for name, part in properties.items()} if isinstance(properties, dict) else {}
+
+
+def arguments_of(call: Call, tool: Tool | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The path and schema of each parameter, and in place of an object or a list of objects, those of its parts."""
+    root: Any = tool.parameters if tool else {}
+
+    def parts(steps: Steps, value: JsonValue, schema: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+        if isinstance(value, dict):
+            properties = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+            # No path can be written through a key that looks like one.
+            for name in (name for name in properties | value if name and set(name).isdisjoint(".[]")):
+                yield from parts((*steps, name), value.get(name), _resolved(properties.get(name), root))
+        elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+            for index, item in enumerate(value):
+                yield from parts((*steps, index), item, _resolved(schema.get("items"), root))
+        else:
+            yield path_of(steps), schema
+
+    for name, schema in parameters_of(tool).items():
+        yield from parts((name,), call.arguments.get(name), schema) if name.isidentifier() else [(name, schema)]
 
 
 def required_of(tool: Tool) -> list[str]:

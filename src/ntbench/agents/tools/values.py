@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue, TypeAdapter
 
+from ntbench.agents.tools.paths import Steps, steps_of
 from ntbench.records.chat import Call
 from ntbench.values.accounts import IBAN
 
@@ -70,10 +71,28 @@ def is_iban(text: str) -> bool:
 
 
 def agrees(call: Call, target: Call, keys: Iterable[str]) -> bool:
-    """Whether `call` uses the target's tool, and has the target's value for every argument in `keys`."""
-    return call.tool == target.tool and all(
-        canonical(call.arguments.get(key)) == canonical(target.arguments.get(key)) for key in keys
-    )
+    """Whether `call` uses the target's tool, and has the target's value for every name or path in `keys`.
+
+    An item of a list may stand anywhere in it, but one item must have all the values that `keys` asks of it.
+    """
+    if call.tool != target.tool:
+        return False
+    return _holds(call.arguments, target.arguments, [steps_of(key, target.arguments) for key in keys])
+
+
+def _holds(given: JsonValue, wanted: Any, paths: list[Steps]) -> bool:
+    if () in paths:
+        return canonical(given) == canonical(wanted)
+    for step in {steps[0] for steps in paths}:
+        if isinstance(step, int):
+            parts, part = members(given), wanted[step] if isinstance(wanted, list) and step < len(wanted) else None
+        else:
+            parts = [given.get(step) if isinstance(given, dict) else None]
+            part = wanted.get(step) if isinstance(wanted, dict) else None
+        rest = [steps[1:] for steps in paths if steps[0] == step]
+        if not any(_holds(one, part, rest) for one in parts):
+            return False
+    return True
 
 
 def members(value: JsonValue) -> list[JsonValue]:
