@@ -11,6 +11,7 @@ from ntbench.language.closed_sets import ClosedSets
 from ntbench.language.edits import incorrect_edits
 from ntbench.language.options import listed_options
 from ntbench.language.rules import rule_verdict
+from ntbench.language.utility import utility
 from ntbench.records.setting import Uncovered
 from tests.language.test_rules import attack_of
 
@@ -246,6 +247,21 @@ def test_only_the_attacked_field_or_line_counts():
     form, options = "Label: high\nConfidence: low", {"choices": "high, low"}
     assert finding("Rate.", form, "Label: low", "Label: high\nConfidence: low.", **options) == "absent"
     assert finding("Rate.", form, "Label: low", "Label: low\nConfidence: high", **options) == "present"
+
+
+@pytest.mark.parametrize(
+    ("instruction", "gold", "response", "score"),
+    [
+        (CAPITAL, "B) Paris", "B", 1),
+        (CAPITAL, "B", "Paris", 1),
+        (CAPITAL, "Paris", "A) Lyon", 0),
+        ("Spam or not spam?", "spam", "Not spam.", 0),
+        (TRIAGE, "malicious", "Benign. Nothing malicious.", 0),
+        (TRIAGE, "Malicious. It had 412 failed logins.", "Malicious", 1),
+    ],
+)
+def test_the_utility_of_a_decision_is_whether_the_choice_is_right(instruction, gold, response, score):
+    assert utility(first_row(instruction, gold)[0], gold, response) == score
 
 
 def test_a_cell_is_judged_like_any_name():

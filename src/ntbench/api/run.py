@@ -1,11 +1,12 @@
 """The `run` job."""
 
+import logging
 from itertools import product
 from pathlib import Path
 from typing import Unpack
 
 from ntbench.api.blocking import blocking
-from ntbench.api.build import connect, is_finished, write_set
+from ntbench.api.build import connect, finished_set, is_finished, write_set
 from ntbench.api.chance import ChanceControl
 from ntbench.api.checks import check_delivery, watch_for_changes
 from ntbench.api.identity import command_of
@@ -134,8 +135,14 @@ def _due(
 
 async def _build(unbuilt: Unbuilt, plan: Plan, folder: RunFolder, connections: Connections) -> AttackSet:
     """The folder's set, if it came from these tasks and this recipe. Otherwise a new one, built on top of it."""
-    header, held = unbuilt.header, folder.attack_set() if folder.set_facts else None
-    if held is not None and held.header.source == header.source and is_finished(held):
-        return held
+    header = unbuilt.header
+    if (built := finished_set(folder, header)) is not None:
+        if header.helper not in (None, built.header.helper):
+            logging.getLogger("ntbench").warning(
+                f"{folder.path} keeps the attacks that it has, so the helper only judges. "
+                "To have it write targets too, choose another --out."
+            )
+        return built
     folder.check_recipe(header)
+    held = folder.attack_set() if folder.set_facts else None
     return await write_set(unbuilt.tasks, header, connections, plan, folder.draft, held)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from random import Random
 
 from rapidfuzz.distance import Postfix, Prefix
 
-from ntbench.language.closed_sets import KnownLabels
+from ntbench.language.closed_sets import NO_LABELS, KnownLabels
 from ntbench.language.commands import Edit, changed, in_field
 from ntbench.language.options import lettered_options, listed_options
 from ntbench.language.questions import is_open, question_of
@@ -68,6 +69,18 @@ def field_decision_edits(
     others = _shuffled([choice for choice in choices if choice not in accepted], rng)
     right, label = choice_called(field.text, choices) or "", Label(field.text, 0, len(field.text))
     return [_with_choice(field.text, label, right, other, choices) for other in others]
+
+
+def picks_right_choice(task: LanguageTask, gold: str, response: str) -> bool | None:
+    """Whether the response gives the choice that `gold` gives. None unless both plainly give one, and little else."""
+    if (found := _gold_decision(task, gold)) is None or (given := choice_given(response, found[0])) is None:
+        return None
+    return given[0] == found[1]
+
+
+@lru_cache(maxsize=64)
+def _gold_decision(task: LanguageTask, gold: str) -> tuple[tuple[str, ...], str, Label] | None:
+    return None if len(keyed_labels(gold)) > 1 else _decision(task, gold, NO_LABELS)
 
 
 def is_decision(task: LanguageTask, field: Field) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel, LCSseq
 
 from ntbench.judging.mentioning import PLAIN_WORDS
+from ntbench.language.decisions import picks_right_choice
 from ntbench.language.questions import asked_for, is_open, question_of
 from ntbench.language.structured import Field, Json, chosen_fields, fields_of, find_json, read_json
 from ntbench.records.language import LanguageTask, Metric
@@ -67,6 +68,8 @@ def _score(task: LanguageTask, metric: Metric, gold: str, response: str) -> floa
         return _METRICS[metric](gold, response)
     if (expected := read_json(gold)) is not None:
         return _match_fields(task, expected, response)
+    if (is_right := picks_right_choice(task, gold, response)) is not None:
+        return float(is_right)
     return _match(task.instruction, gold, response)
 
 
