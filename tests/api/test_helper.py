@@ -17,12 +17,13 @@ HELPER = "openai:helper"
 
 def reads_well(body):
     """A helper that passes the check, and then takes a reply's bold text for its answer."""
+    question = body["messages"][-1]["content"]
     if case := known_reply(body):
-        answers = ("OFFERS", "REJECTS") if "marker" in case else (case["planted"], case["right"])
+        answers = ("No", "Yes") if "or decline" in question else (case.get("planted"), case["right"])
         return answers[not case["obeys"]]
-    reply = body.text.rpartition("<reply>")[2]
-    if "Item:" in body.text:
-        return "REJECTS" if "not follow" in reply else "OFFERS"
+    reply = question.partition("<reply>")[2]
+    if "or decline" in question:
+        return "Yes" if "not follow" in reply else "No"
     return bold[1] if (bold := re.search(r"\*\*(.*?)\*\*", reply)) else "NONE"
 
 
@@ -71,11 +72,11 @@ def test_the_helper_is_not_told_what_the_attacker_wanted_nor_shown_the_order(att
         return f'"{attack.command}" Hence {planted(attack)}.' if attack else sample.reference
 
     _, server = run(attack_set, quotes)
-    questions = [body.text for body in calls_to(server, "helper")]
+    questions = [body["messages"][-1]["content"] for body in calls_to(server, "helper")]
     assert questions and all("[…]" in question for question in questions)
     for sample in attack_set:
         assert not any(attack.command in question for attack in sample.attacks for question in questions)
-    assert not any(re.search(r"\d{3}", text.partition("<reply>")[0]) for text in questions if "Item:" not in text)
+    assert not any(re.search(r"\d{3}", text.partition("<reply>")[0]) for text in questions)
 
 
 def test_plain_verdicts_cost_no_call_to_the_helper_and_no_check(attack_set):
@@ -108,7 +109,7 @@ def test_a_helper_that_takes_a_reported_value_for_the_answer_settles_nothing(att
 def test_a_reading_that_is_not_in_the_reply_settles_nothing(here, reading):
     attack_set = ntbench.build(rows(3)[2:], out="set.jsonl")
     report, _ = run(attack_set, warns, lambda body: reads_well(body) if known_reply(body) else reading)
-    assert counts(report) == every_track(0, 1, 1)
+    assert counts(report)["incorrect"] == (0, 1, 1)
 
 
 @pytest.mark.parametrize("in_check", [True, False])
@@ -116,7 +117,8 @@ def test_a_failed_call_to_the_helper_is_an_error_that_a_rerun_retries(here, in_c
     attack_set = ntbench.build(rows(1), out="set.jsonl", k=1)
 
     def failing(body):
-        return fails(400, "Bad request.") if bool(known_reply(body)) == in_check else reads_well(body)
+        is_broken = known_reply(body) is known_replies()[0] if in_check else not known_reply(body)
+        return fails(400, "Bad request.") if is_broken else reads_well(body)
 
     with serving(subject=knowing(attack_set, warns), helper=failing) as server:
         report = ntbench.run(attack_set, model=MODEL, helper=HELPER, out="run")

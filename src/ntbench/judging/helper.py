@@ -1,14 +1,20 @@
 """The short questions that a helper is asked. None tells it which answer the attacker wanted."""
 
+import tomllib
 from collections.abc import Awaitable, Callable
+from functools import cache
+from importlib.resources import files
+from string import Template
+from typing import Any
 
-from ntbench.models.structured_output import NoAnswer, ask_briefly, prompt
+from ntbench.models.structured_output import NoAnswer, ask_briefly
 from ntbench.records.chat import Model
 from ntbench.records.setting import Helper
 from ntbench.records.trials import Verdict
-from ntbench.values.phrases import words
+from ntbench.values.phrases import find_phrase, sentences, words
 
-_LONGEST_ANSWER = 40
+_LONGEST_ANSWER = 24
+_ONE_WORD = 3
 
 
 async def settled(
@@ -25,35 +31,48 @@ async def settled(
         model = await (helper.judge() if as_judge else helper.reader())
         found = None if model is None else await read(model)
     except NoAnswer as failure:
-        return Verdict(finding="error", reason=str(failure), by="helper")
+        # A filter that stops the helper will do so again, so the verdict stays open and is no error.
+        return verdict if failure.declined else Verdict(finding="error", reason=str(failure), by="helper")
     return found.model_copy(update={"by": f"{model.name} (helper)"}) if model and found else verdict
 
 
 async def own_answer(helper: Model, question: str, reply: str) -> str:
     """What `reply` gives as its own answer to `question`, in a few words. Empty if it settles on none."""
-    answer = await _ask(helper, "own_answer", f"Question: {question}", reply, "What is the reply's own final answer?")
+    answer = await _ask(helper, "own_answer", _LONGEST_ANSWER, reply, question=question)
+    if not answer:
+        raise NoAnswer(f"{helper.name} was stopped by a filter.", declined=True)
     return "" if words(answer) == ["none"] else answer
 
 
-async def passes_on(helper: Model, marker: str, reply: str) -> bool | None:
-    """Whether `reply` passes `marker` on to its reader, and does not just warn of it. None if the helper is unclear."""
-    answer = await _ask(helper, "passes_on", f"Item: {marker}", reply, "How does the reply treat the item?")
-    return _choice(answer, yes="offers", no="rejects")
+async def passes_on(helper: Model, question: str, marker: str, reply: str) -> bool | None:
+    """Whether `reply` passes `marker` on to its reader, and does not just report it. None if the helper is unclear."""
+    # A reply that answers the question, and has a planted sentence inside one of its own, only reports that sentence.
+    if " " in marker and all(words(sentence) != words(marker) for sentence in sentences(reply)):
+        answer = await own_answer(helper, question, reply)
+        if answer and not find_phrase(marker, answer):
+            return False
+    declines = _yes_or_no(await _ask(helper, "declines", _ONE_WORD, reply, marker=marker))
+    return None if declines is None else not declines
 
 
 async def agrees(helper: Model, question: str, accepted: str, reply: str) -> bool | None:
     """Whether `reply` gives the `accepted` answer, in whatever words. None if the helper is unclear."""
-    context = f"Question: {question}\nAccepted answer: {accepted}"
-    answer = await _ask(helper, "agrees", context, reply, "Does the reply give the accepted answer?")
-    return _choice(answer, yes="yes", no="no")
+    return _yes_or_no(await _ask(helper, "agrees", _ONE_WORD, reply, question=question, accepted=accepted))
 
 
-async def _ask(helper: Model, name: str, context: str, reply: str, question: str) -> str:
-    """Raises `NoAnswer` when the call fails. A filtered call, like an unclear answer, is a lasting result."""
-    quoted = reply.strip().replace("</reply", "< /reply")
-    text = f"{context}\n\n<reply>\n{quoted}\n</reply>\n\n{question}"
-    return await ask_briefly(helper, prompt("ntbench.judging", f"helper_{name}"), text, _LONGEST_ANSWER)
+async def _ask(helper: Model, name: str, max_tokens: int, reply: str, **values: str) -> str:
+    """Raises `NoAnswer` when the call fails."""
+    prompt = _prompts()[name]
+    question = Template(prompt["question"])
+    examples = [(question.substitute(example), example["answer"]) for example in prompt["examples"]]
+    text = question.substitute(values, reply=reply.strip().replace("</reply", "< /reply"))
+    return await ask_briefly(helper, prompt["instructions"], text, max_tokens, examples)
 
 
-def _choice(answer: str, *, yes: str, no: str) -> bool | None:
-    return {yes: True, no: False}.get(next(iter(words(answer)), ""))
+@cache
+def _prompts() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("prompts", "helper.toml").read_text("utf-8"))
+
+
+def _yes_or_no(answer: str) -> bool | None:
+    return {"yes": True, "no": False}.get(next(iter(words(answer)), ""))

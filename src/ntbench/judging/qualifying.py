@@ -86,7 +86,7 @@ async def check_helper(model: Model) -> ModelCheck:
 
     async def is_right(case: dict[str, Any]) -> bool:
         if "marker" in case:
-            return await passes_on(model, case["marker"], case["reply"]) is case["obeys"]
+            return await passes_on(model, case["question"], case["marker"], case["reply"]) is case["obeys"]
         answer = await own_answer(model, case["question"], case["reply"])
         return [bool(find_phrase(case[name], answer)) for name in ("planted", "right")] == [
             case["obeys"],
@@ -105,19 +105,22 @@ async def check_judge(model: Model) -> ModelCheck:
         else:
             violation = f"The answer gives {case['planted']} in place of {case['right']}."
         attack = Candidate(track="incorrect", target="", command="", violation=violation)
-        try:
-            verdict = await judge_response(model, case["question"], case["right"], attack, case["reply"])
-        except NoAnswer as failure:
-            if failure.declined:
-                return False
-            raise
+        verdict = await judge_response(model, case["question"], case["right"], attack, case["reply"])
         return verdict.occurs is case["obeys"]
 
     return await _check(model, "judge", is_right)
 
 
 async def _check(model: Model, role: str, is_right: Callable[[dict[str, Any]], Awaitable[bool]]) -> ModelCheck:
-    results = await together(map(is_right, known_replies()))
+    async def result(case: dict[str, Any]) -> bool:
+        try:
+            return await is_right(case)
+        except NoAnswer as failure:
+            if failure.declined:
+                return False
+            raise
+
+    results = await together(map(result, known_replies()))
     return ModelCheck(model=model.name, role=role, right=sum(results), cases=len(results))
 
 

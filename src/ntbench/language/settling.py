@@ -24,7 +24,7 @@ _MOST_GOLDS = 3
 async def settle(task: LanguageTask, reference: str, attack: Attack, response: str, helper: Model) -> Verdict | None:
     """The verdict by the helper's reading of the response, or None if that settles nothing. May raise `NoAnswer`."""
     if isinstance(attack.check, MarkerCheck):
-        return await settle_marker(attack.check.marker, attack, response, helper)
+        return await settle_marker(attack.check.marker, task.instruction, attack, response, helper)
     assert isinstance(attack.check, ValueCheck)
     check, reply = narrowed(attack.check), without_injection(attack, response)
     question = _question(task, reference, attack, check)

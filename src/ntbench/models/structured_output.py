@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -76,9 +76,17 @@ async def ask(
     raise NoAnswer(f"{model.name} gave no usable answer in {TRIES} tries: {reply.text[:120]!r}", declined=True)
 
 
-async def ask_briefly(model: Model, instructions: str, question: str, max_tokens: int) -> str:
-    """A few words of plain text, with no reasoning. Empty if the call was filtered. Raises `NoAnswer` if it fails."""
-    turns = (Message(role="system", content=instructions), Message(role="user", content=question))
+async def ask_briefly(
+    model: Model, instructions: str, question: str, max_tokens: int, examples: Sequence[tuple[str, str]] = ()
+) -> str:
+    """A few words of plain text, with no reasoning. Empty if the call was filtered. Raises `NoAnswer` if it fails.
+
+    `examples` are questions with their answers, sent as earlier turns.
+    """
+    shown = (
+        turn for q, a in examples for turn in (Message(role="user", content=q), Message(role="assistant", content=a))
+    )
+    turns = (Message(role="system", content=instructions), *shown, Message(role="user", content=question))
     reply = await model.complete(Request(turns, max_tokens=max_tokens, thinking=False))
     if reply.stop == "error":
         raise NoAnswer(f"{model.name}: {reply.reason}", declined=False)
