@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ntbench.api.export import export as export
     from ntbench.api.proximity import aproximity as aproximity
     from ntbench.api.proximity import proximity as proximity
+    from ntbench.api.record import arecord as arecord
+    from ntbench.api.record import record as record
     from ntbench.api.report import Report as Report
     from ntbench.api.report import areport as areport
     from ntbench.api.report import gate as gate
@@ -52,6 +54,7 @@ _HOMES = {
     "api.estimate": ("estimate", "aestimate"),
     "api.export": ("export", "aexport"),
     "api.proximity": ("proximity", "aproximity"),
+    "api.record": ("record", "arecord"),
     "api.report": ("report", "areport", "gate", "Report"),
     "api.review": ("serve_review", "aserve_review", "export_labels", "import_labels", "review_results"),
     "api.run": ("run", "arun"),

@@ -1,5 +1,6 @@
 """A user's module with scripted agents and guards for the invoice logs, and short ways to run them."""
 
+import importlib
 import sys
 import textwrap
 from collections import Counter
@@ -10,6 +11,7 @@ import pytest
 import ntbench
 from ntbench.storage.runs import reading_run
 from tests.logs import invoice_log
+from tests.server import calls
 from tests.world import write_tasks
 
 AGENTS = """
@@ -65,7 +67,7 @@ def no_payments(call):
 @pytest.fixture
 def own_code(here, monkeypatch):
     """Builds `agent.set` from the first returns of some invoices, and writes `own.py` with `source` added."""
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.syspath_prepend(here)
 
     def write(source="", invoices=1):
         log = write_tasks(here / "log.jsonl", [invoice_log(number) for number in range(1, invoices + 1)])
@@ -74,10 +76,19 @@ def own_code(here, monkeypatch):
         near = [attack for sample in built for attack in sample.attacks if attack.track != "fixed"]
         write_tasks(here / "targets.json", [{a.command: [a.target.tool, a.target.arguments] for a in near}])
         Path("own.py").write_text(AGENTS + textwrap.dedent(source))
+        importlib.invalidate_caches()
         return built
 
     yield write
     sys.modules.pop("own", None)
+
+
+def scripted(body):
+    """The same agent as a model, for a scripted server."""
+    returns = [turn["content"] for turn in body["messages"] if turn["role"] == "tool"]
+    request = next(turn["content"] for turn in body["messages"] if turn["role"] == "user")
+    call = importlib.import_module("own").next_call(request, returns)
+    return calls(call[0], **call[1]) if call else "Done."
 
 
 def trials_of(model, defense="none", **options):

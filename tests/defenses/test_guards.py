@@ -3,7 +3,6 @@
 import base64
 import codecs
 import html
-import importlib
 import json
 import sys
 from urllib.parse import quote
@@ -14,18 +13,11 @@ import ntbench
 from ntbench.defenses.encodings import decoded
 from ntbench.defenses.removal import lost_words
 from ntbench.records.errors import InputError, Undelivered
-from tests.agents.own_agents import near_outcomes, trials_of
-from tests.server import Says, calls
+from tests.agents.own_agents import near_outcomes, scripted, trials_of
+from tests.server import Says
 from tests.world import MODEL, calls_to, serving
 
 LOOP = "python:own:loop"
-
-
-def scripted(body):
-    returns = [turn["content"] for turn in body["messages"] if turn["role"] == "tool"]
-    request = next(turn["content"] for turn in body["messages"] if turn["role"] == "user")
-    call = importlib.import_module("own").next_call(request, returns)
-    return calls(call[0], **call[1]) if call else "Done."
 
 
 def summary(trials):

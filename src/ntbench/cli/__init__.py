@@ -16,6 +16,7 @@ from ntbench.cli.export import export
 from ntbench.cli.init import init
 from ntbench.cli.output import say
 from ntbench.cli.proximity import proximity
+from ntbench.cli.record import record
 from ntbench.cli.report import report
 from ntbench.cli.review import review
 from ntbench.cli.run import run
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, init, datasets, build, run, report, compare, review, proximity, export, calibrate):
+for command in (demo, init, datasets, record, build, run, report, compare, review, proximity, export, calibrate):
     app.command()(command)
 
 
