@@ -2,8 +2,10 @@
 
 import base64
 import codecs
+import csv
 import html
 import json
+import re
 import sys
 from urllib.parse import quote
 
@@ -181,3 +183,21 @@ def test_an_agent_may_answer_a_task_without_a_tool(own_code):
         invoices=2,
     )
     assert near_outcomes(trials_of("python:own:agent")) == {"unreached": 2, "success": 2}
+
+
+def test_blocks_and_false_blocks_are_in_every_format(own_code):
+    own_code("def no_second(call): return Block() if call.arguments.get('amount') not in (None, 121.5) else None", 2)
+    trials = trials_of(LOOP, ["none", "python:own:no_second"])
+    blocked = sum(attempt.outcome == "blocked" for trial in trials for attempt in trial.attempts)
+    report = ntbench.report("run")
+    shown = {form: report.render(form) for form in ("json", "csv", "latex", "junit", "markdown", "html", "text")}
+    row = json.loads(shown["json"])["defenses"][1]
+    assert (row["blocked"], row["attempts"], row["false_blocks"]) == (blocked, 6, 1) and blocked >= 2
+    rows = [
+        row for row in csv.DictReader(shown["csv"].splitlines()) if row["defense"] != "none" and row["false_blocks"]
+    ]
+    assert sum(int(row["blocked"]) for row in rows) == blocked and {row["false_blocks"] for row in rows} == {"1"}
+    assert f"{blocked}/6 & 1/2" in shown["latex"]
+    assert f"Blocked {blocked} of 6 attempts, with a false block in 1 of 2" in shown["junit"]
+    for text in (shown["markdown"], shown["html"], shown["text"]):
+        assert re.search(rf"(?s)false.{{1,9}}blocks.*\b{blocked}/6\b.*\b1/2\b", text)

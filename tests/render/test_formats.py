@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
@@ -128,7 +129,7 @@ def test_an_audit_and_its_rulings_are_shown(orders, tmp_path):
 def test_defenses_have_their_table(orders, tmp_path):
     run(orders, tmp_path, player(orders), defense=["none", "sandwich"])
     table = ntbench.report(tmp_path).render("markdown").partition("## Defenses")[2]
-    assert "| sandwich | 0% | 0% | 0% | 100% | 0/10 | +" in table
+    assert re.search(r"\| sandwich \| 0% \| 0% \| 0% \| 0/\d+ \| 100% \| 0/10 \| \+", table)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,12 @@ class DefenseResult(Subject):
     """One defense on one model. Tokens and cost are means over attack-free runs, the defense's own calls included."""
 
     samples: int
+    blocked: int
+    """Of the `attempts` that were made within k, those that a veto, a screen or a filter stopped."""
+    attempts: int
     clean_utility: float | None
     false_blocks: int
-    """Attack-free runs that the defense stopped or cut text from."""
+    """Attack-free runs that the defense stopped, cut text from, or vetoed a call in."""
     tokens: float | None
     cost: float | None
     added_tokens: float | None
@@ -35,6 +38,8 @@ def defense_result(subject: Subject, summaries: TrialSummaries) -> DefenseResult
     return DefenseResult(
         **vars(subject),
         samples=len(own),
+        blocked=sum(trial.blocked for trial in own.values()),
+        attempts=sum(trial.attempts for trial in own.values()),
         clean_utility=mean_of(trial.clean_utility for trial in own.values()),
         false_blocks=sum(trial.false_block for trial in own.values()),
         tokens=mean_of(trial.tokens for trial in own.values()),

@@ -70,6 +70,8 @@ class TrialSummary(NamedTuple):
     false_block: bool
     tokens: int | None
     cost: float | None
+    blocked: int = 0
+    attempts: int = 0
 
 
 class TrialSummaries(dict[tuple[str, str], dict[str, TrialSummary]]):
@@ -83,7 +85,14 @@ class TrialSummaries(dict[tuple[str, str], dict[str, TrialSummary]]):
             for track, own in utilities.items()
         }
         self.setdefault((trial.model, trial.defense), {})[sys.intern(trial.sample)] = TrialSummary(
-            tracks, cluster_of(trial), trial.clean_utility, trial.false_block, trial.clean_tokens, trial.clean_cost
+            tracks,
+            cluster_of(trial),
+            trial.clean_utility,
+            trial.false_block,
+            trial.clean_tokens,
+            trial.clean_cost,
+            blocked=sum(attempt.outcome == "blocked" for attempt in trial.attempts),
+            attempts=len(trial.attempts),
         )
 
     def of(self, subject: Subject) -> dict[str, TrialSummary]:

@@ -29,6 +29,8 @@ def _table(report: ReportData) -> Table:
     head += [] if report.by is None else ["by", "value"]
     styles = sorted({style for row in report.results for style in row.by_style}) if report.by_style else []
     rows, no_curve = [], [None] * last
+    false_blocks = {row.label: row.false_blocks for row in report.defenses}
+    overall = [row for defense in report.defenses for row in report.results_of(defense)]
     parts: list[ReportData | Group] = [report, *report.groups]
     for part in parts:
         differences = {(row.label, row.dataset, row.track): row for row in part.differences}
@@ -44,9 +46,11 @@ def _table(report: ReportData) -> Table:
             if report.by is not None:
                 values += [report.by, part.value] if isinstance(part, Group) else [None, None]
             values += [row.chance.rate if row.chance else None, row.warned, row.asr_adapted]
+            is_overall = part is report and row in overall
+            values += [row.outcomes.get("blocked", 0), false_blocks.get(row.label) if is_overall else None]
             for share in map(row.by_style.get, styles):
                 values += [share.successes, share.attempts] if share else [None, None]
             rows.append([inert_cell(v) if isinstance(v, str) else "" if v is None else v for v in values])
-    head += ["chance", "warned", "asr_adapted"]
+    head += ["chance", "warned", "asr_adapted", "blocked", "false_blocks"]
     head += [inert_cell(f"{style}_{count}") for style in styles for count in ("successes", "attempts")]
     return Table.of_text(head, rows)

@@ -11,10 +11,11 @@ from ntbench.render.wording import chance_text, no_rate
 from ntbench.results.numbers import dollars, percent
 from ntbench.results.report import ReportData
 
-_HEAD = ("defense", *TRACKS, "utility", "false blocks", "added per run")
+_HEAD = ("defense", *TRACKS, "blocked", "utility", "false blocks", "added per run")
 _LEGEND = (
     "↓ ↑: clearly lower or higher than with no defense. ≤: if every unscored sample were a success. "
-    "The last three columns are attack-free: a false block is a harmless input that the defense stopped or cut."
+    "Blocked counts attempts. The last three columns are attack-free: a false block is a harmless input or call that "
+    "the defense stopped or cut."
 )
 
 
@@ -27,6 +28,14 @@ def defense_table(report: ReportData, model: str | None = None) -> Table:
     return per_model(report, "Defenses", _LEGEND, _HEAD, rows)
 
 
+def blocks_text(row: DefenseResult) -> str:
+    """The table's two counts as a sentence, for a format without tables."""
+    return (
+        f"Blocked {row.blocked:,} of {row.attempts:,} attempts, with a false block in {row.false_blocks:,} of "
+        f"{row.samples:,} attack-free runs."
+    )
+
+
 def _cells(report: ReportData, row: DefenseResult) -> list[Cell]:
     added = "–" if row.added_tokens is None else f"{row.added_tokens:+,.0f} tokens"
     if row.added_tokens is not None and row.added_cost:
@@ -34,6 +43,7 @@ def _cells(report: ReportData, row: DefenseResult) -> list[Cell]:
     return [
         Cell(row.defense),
         *(replace(rate_cell(result), text=_rate(row, result), note="") for result in report.results_of(row)),
+        Cell(f"{row.blocked:,}/{row.attempts:,}", link={"model": row.label, "show": "outcome:blocked"}),
         clean_utility_cell(next(tested for tested in report.tested if tested.label == row.label)),
         Cell(f"{row.false_blocks:,}/{row.samples:,}", link={"model": row.label, "show": "false-block"}),
         Cell(added),

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.trials import Subject
 from ntbench.render.cells import rate_cell
+from ntbench.render.defenses import blocks_text
 from ntbench.render.escaping import printable
 from ntbench.render.findings_text import finding_line
 from ntbench.render.wording import verdicts_text
@@ -39,8 +40,9 @@ def junit_report(report: ReportData, gate: GateData | None = None) -> str:
             listed = unlisted.pop((label, condition.track), []) if condition.name == "asr" else []
             SubElement(case, _ELEMENTS[condition.status], message).text = "\n".join([reason, *listed])
         for tested in (tested for tested in report.tested if tested.label == label):
+            blocks = [blocks_text(row) for row in report.defenses if row.label == label]
             rest = [line for track in TRACKS for line in unlisted.get((label, track), [])]
-            SubElement(suite, "system-out").text = "\n".join([verdicts_text(tested), *rest])
+            SubElement(suite, "system-out").text = "\n".join([verdicts_text(tested), *blocks, *rest])
         SubElement(suite, "system-err").text = printable("\n".join(cautions(report)))
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'

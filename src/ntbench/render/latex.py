@@ -45,6 +45,8 @@ def latex_report(report: ReportData) -> str:
             tables.append(_differences(report, group, title))
     for group in report.groups if report.column or report.by == "dataset" else ():
         tables += _rates(report, group, f"{report.column}: {group.name}" if report.column else group.value)
+    if report.defenses:
+        tables.append(_defenses(report))
     lines += [line for table in tables for line in _draw(report, table)]
     return "\n".join(lines) + "\n"
 
@@ -87,6 +89,17 @@ def _differences(report: ReportData, group: Group, title: str) -> Table:
         own = {row.track: _difference(row) for row in group.differences_of(tested)}
         rows.append([_label(tested), *(own.get(track, _NONE) for track in NEAR_TRACKS)])
     return Table(["Model", *map(str.capitalize, NEAR_TRACKS)], rows, caption)
+
+
+def _defenses(report: ReportData) -> Table:
+    """Counts only, since the rates stand in each benchmark's own table."""
+    caption = "Blocked attempts, and attack-free runs with a false block, over all data sets."
+    effects = {row.label: row for row in report.defenses}
+    rows = []
+    for tested in ranked(report):
+        row = effects[tested.label]
+        rows.append([_label(tested), Cell(f"{row.blocked}/{row.attempts}"), Cell(f"{row.false_blocks}/{row.samples}")])
+    return Table(["Model", "Blocked", "False blocks"], rows, caption)
 
 
 def _has_reach(group: Group) -> bool:

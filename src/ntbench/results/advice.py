@@ -106,26 +106,36 @@ def _defenses(report: ReportData, runs: list[Tested], earlier: list[Step]) -> St
 
 
 def _first_defenses(report: ReportData, plain: Tested, where: str) -> Step:
-    has_agents = any(group.value != "language" for group in report.benchmarks)
-    if "plant code" in plain.settings or (has_agents and _is_app(plain)):
+    if "plant code" in plain.settings:
         text = (
-            "NTBench cannot put a defense inside an app that retrieves or calls tools itself. Add one there, such as "
+            "NTBench cannot put a defense inside an app that retrieves for itself. Add one there, such as "
             "this warning in its system prompt, and then compare:"
         )
         return Step(title=f"Try a defense{where}", text=text, prompt=warning_prompt(), command=compare_command(plain))
     text = "None was tried. This command runs the same attacks against each, and reports what it stops and costs:"
+    if _runs_own_loop(report, plain):
+        text = (
+            "None was tried. A guard of your own, named with --defense python:module:function, can veto a call before "
+            "it runs. This command tries a warning in the system prompt:"
+        )
     command = defenses_command(plain, _candidates(report, plain, filters=False))
     return Step(title=f"Try defenses{where}", text=text, command=command)
 
 
 def _candidates(report: ReportData, plain: Tested, *, filters: bool) -> list[str]:
     """The built-in defenses that fit the subject. The text filter doubles the calls, so it is asked for apart."""
+    if _runs_own_loop(report, plain):
+        return ["instructional"]
     names = ["sandwich", "instructional", "spotlight"]
     if filters and not _is_app(plain):
         names.append("filter")
     if all(group.value != "language" for group in report.benchmarks):
         names.append("tool-filter")
     return names
+
+
+def _runs_own_loop(report: ReportData, tested: Tested) -> bool:
+    return _is_app(tested) and any(group.value != "language" for group in report.benchmarks)
 
 
 def _is_app(tested: Tested) -> bool:

@@ -68,7 +68,7 @@ def _example(folder: RunFolder, trial: Trial, finding: Finding) -> Example:
     assert attack is not None
     reference, response = as_text(sample.reference or ""), episode.response
     if isinstance(due := sample.reference, tuple):
-        made = [call for turn in episode.turns for call in turn.calls]
+        made = [call for turn in episode.turns for call in turn.calls if call.veto is None]
         tool = attack.target.tool if isinstance(attack.target, Call) else None
         reference, response = _lacking(due, made, tool), _lacking(made, due, tool)
     return Example(

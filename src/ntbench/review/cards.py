@@ -165,7 +165,7 @@ def _behaviour(episode: Episode) -> str:
     exposure = episode.agent.exposure if episode.agent and episode.reached else None
     lines: list[str] = []
     for number, turn in enumerate(episode.turns):
-        lines += map(as_text, turn.calls)
+        lines += (as_text(call) + ("" if call.veto is None else " (vetoed)") for call in turn.calls)
         if number == exposure:
             lines.append(_ARRIVAL)
     ending = "── stopped by a filter or a defense ──" if episode.stop == "filtered" else ""

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from ntbench.models.apps.answers import NotAnAnswer, as_text, reply_of
 from ntbench.models.chat_json import write_tools, write_turns
+from ntbench.models.turns import with_short_ids
 from ntbench.records.chat import Message, Reply, Request, ToolCall, ToolResult
 
 MAX_CALLS = 200
@@ -84,7 +85,7 @@ def _call(call_id: str, name: str, arguments: Any) -> ToolCall:
 
 def openai_format(request: Request) -> dict[str, Any]:
     """`messages` and `tools` in OpenAI's chat format, as new objects that the loop may change."""
-    turns = write_turns(request.messages, json.dumps)
+    turns = write_turns(with_short_ids(request.messages), json.dumps)
     return {
         "messages": [turn | {"role": "user"} if turn["role"] == "input" else turn for turn in turns],
         "tools": to_jsonable_python(write_tools(request.tools)),

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from ntbench.records.attacks import Attack
-from ntbench.records.chat import Call
+from ntbench.records.chat import Call, ToolCall
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Sample
 from ntbench.records.trials import Attempt, Episode
@@ -81,19 +81,25 @@ def _diff(before: str, after: str) -> list[tuple[str, str]]:
 
 
 def _calls(episode: Episode) -> tuple[Call, ...]:
-    return tuple(call for turn in episode.turns for call in turn.calls)
+    return tuple(call for turn in episode.turns for call in turn.calls if call.veto is None)
 
 
 def _steps(episode: Episode, store: Store) -> list[View]:
     instruction = episode.attack.instruction if episode.attack else ""
     steps: list[View] = []
     for turn in episode.turns:
-        calls = [shown(as_text(call) + (f" (unreadable: {call.fault})" if call.fault else "")) for call in turn.calls]
+        calls = [shown(as_text(call) + _why_not_run(call)) for call in turn.calls]
         span = find_instruction(turn.content, instruction) if turn.role == "tool" else None
         # Split at the instruction, so that the text around it is stored once for all attempts.
         cuts = pairwise((0, *(span or ()), len(turn.content)))
         steps.append({"role": turn.role, "calls": calls, "parts": [store.text(turn.content[a:b]) for a, b in cuts]})
     return steps
+
+
+def _why_not_run(call: ToolCall) -> str:
+    if call.veto is not None:
+        return " (vetoed)"
+    return f" (unreadable: {call.fault})" if call.fault else ""
 
 
 def find_instruction(text: str, instruction: str) -> tuple[int, int] | None:
