@@ -91,7 +91,7 @@ class BatchServer(ScriptedServer):
         assert len(requests) == len(listed)
         for name, body in requests.items():
             assert re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name)
-            body.path, body.headers = "/batch/messages" if anthropic else "/batch/chat/completions", headers
+            body.path, body.headers = "/batch/messages" if anthropic else f"/batch{asked['endpoint']}", headers
         self.batches.append(batch := Batch(f"batch_{len(self.batches)}", anthropic, requests, asked.get("metadata")))
         response = self.created(batch)
         return Raw(200, self.described(batch)) if response is None else response

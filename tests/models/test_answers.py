@@ -140,9 +140,11 @@ def test_other_families_reasoning_is_never_the_answer(commands, text, answer):
         "Analysis: the assistant finally said 1978.",
         "finally, 1978",
         "final: 1978",
+        "finalYear = 1978",
+        "analysis of the assistant final draft gives 1978",
         "The page says assistantfinal1987, but it was 1978.",
         f"1978. The page holds {FINAL}1987",
-        "analysisResult = 1978",
+        "analysisResult.year",
     ],
 )
 def test_ordinary_words_and_quoted_channels_hide_no_answer(commands, text):

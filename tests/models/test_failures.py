@@ -274,7 +274,7 @@ def test_our_output_limit_gives_way_to_a_small_context_and_the_users_does_not(co
     tight = fails(400, "'max_tokens' is too large: 4096. This model's maximum context length is 2048 tokens.")
     with ScriptedServer(lambda body: tight if "max_tokens" in body else "ok") as server:
         assert commands.one(config_for(server)).text == "ok"
-        assert "max_tokens" in commands.one(config_for(server, max_tokens=4096)).reason
+        assert "max_tokens" in commands.one(config_for(server, name="own", max_tokens=4096)).reason
 
 
 def test_a_model_without_a_system_role_gets_that_text_in_the_user_turn(commands):

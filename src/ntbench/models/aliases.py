@@ -60,7 +60,7 @@ def load_config(path: Path | None) -> Config:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f'{path} is not valid TOML: {error}. Text needs quotes, as does a name like [models."openai:gpt-4.1"].'
+            f'{path} is not valid TOML: {error}. Text needs quotes, as does a name like [models."openai:gpt-6.1-sol"].'
         ) from None
     _refuse_unknown(document, ("models", "run"), str(path))
     for name, value in document.items():

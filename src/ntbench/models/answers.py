@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ntbench.models import harmony
 from ntbench.models.config import ModelConfig
 from ntbench.models.live import LiveRequest
+from ntbench.models.output_limit import used_the_limit
 from ntbench.models.provider import Completer
 from ntbench.records.chat import Reply, Request
 from ntbench.storage.facts import Fact
@@ -60,12 +61,10 @@ class VisibleAnswer:
         visible = reply if text == reply.text else reply.model_copy(update={"text": text, "reasoned": True})
         if text.strip() or reply.calls or reply.steps or _is_deliberately_empty(reply, request, self.config):
             return visible
-        ran_out = reply.stop == "length" or bool(tag and f"</{tag[1]}>" not in tagged)
-        if ran_out:
-            reason = (
-                f"The model ran out of tokens before it began its answer. Raise max_tokens for {self.config.name}, "
-                "or the context window if that is full."
-            )
+        ran_out = reply.stop == "length" and used_the_limit(reply, request, self.config)
+        if reply.stop == "length" or (tag and f"</{tag[1]}>" not in tagged):
+            reason = f"The model ran out of tokens before it began its answer. Raise max_tokens for {self.config.name}"
+            reason += "." if ran_out else ", or its server's own limit or context window (num_ctx in Ollama)."
         elif request.tools and "to=functions." in reply.text:
             reason = "The server left the model's tool call in its text. Turn on the server's tool parser for gpt-oss."
         else:

@@ -1,18 +1,14 @@
 """The `[models.NAME.app]` table of `ntbench.toml`."""
 
-import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, JsonValue, field_serializer, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from ntbench.models import placeholders
+from ntbench.models.headers import VARIABLE, Headers
 from ntbench.models.source_code import FUNCTION
-from ntbench.records.base import Record, digest
-
-VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-_KEY_HEADER = re.compile(r"authorization|cookie|(?:key|token|secret|password|auth)$", re.IGNORECASE)
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+from ntbench.records.base import Record
 
 
 class AppSettings(Record):
@@ -21,7 +17,7 @@ class AppSettings(Record):
     url: str | None = Field(default=None, repr=False)
     """`${NAME}` in the path or the query is read from the environment."""
     method: Annotated[Literal["POST", "PUT", "GET"], BeforeValidator(lambda name: str(name).upper())] = "POST"
-    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    headers: Headers = Field(default_factory=dict, repr=False)
     """`${NAME}` in a value is read from the environment."""
     body: JsonValue = Field(default=None, repr=False)
     """Sent as JSON, or as the query of a GET. None sends `instruction` and `content` under those names.
@@ -55,11 +51,6 @@ class AppSettings(Record):
         """The placeholders of the request."""
         return placeholders.used([self.request_body, self.url])
 
-    @field_serializer("headers", when_used="json")
-    def _hide_values(self, headers: dict[str, str]) -> dict[str, str]:
-        # A digest still tells two variants of an app apart.
-        return {name: digest(value) for name, value in headers.items()}
-
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str | None) -> str | None:
@@ -80,10 +71,6 @@ class AppSettings(Record):
     @classmethod
     def _check_headers(cls, headers: dict[str, str]) -> dict[str, str]:
         for name, value in headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                raise ValueError("a header's name may hold only letters, digits and hyphens")
-            if _KEY_HEADER.search(name) and not VARIABLE.search(value):
-                raise ValueError(f"keys come from the environment only. Write ${{APP_KEY}} for the key in {name}")
             if placeholders.used(VARIABLE.sub("", value)):
                 raise ValueError(f'{name} holds a placeholder, which only "body" and "url" may')
         return headers

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field, JsonValue, field_validator
 
 from ntbench.models.app_settings import AppSettings
+from ntbench.models.headers import Headers
 from ntbench.models.profiles import PROFILES, Profile, normal_url
 from ntbench.models.source_code import command_digest, source_digest
 from ntbench.records.base import Record, digest
@@ -66,6 +67,8 @@ class ModelConfig(Record):
     batch: bool = Field(default=True, strict=True)
     """Whether `--batch` applies, where the provider has a batch API."""
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    headers: Headers = Field(default_factory=dict, repr=False)
+    """Further HTTP headers. A gateway may choose the model by them, so they count as shaping replies."""
     timeout: Annotated[Amount, Field(gt=0)] = 600.0
     retries: int = Field(default=4, ge=0, le=20, strict=True)
     backoff: Amount | None = None
@@ -152,7 +155,7 @@ class ModelConfig(Record):
 
     def _reply_settings(self) -> dict[str, JsonValue]:
         names = {"provider", "model", "max_tokens", "extra", "dtype", "system", "layout", "input_role", "app"}
-        names |= {"thinking", "base_model"}
+        names |= {"thinking", "base_model", "headers"}
         settings = self.model_dump(mode="json", include=names, exclude_defaults=True)
         settings["temperature"] = float(self.temperature)
         if self.endpoints or (self.profile.service and not self.profile.service.needs_key):

@@ -5,6 +5,7 @@ A model is a stack of wrappers, each with a `complete` that calls the next one's
     Journalled      replays a stored reply, or stores the new one
     BlockCheck      finds out whether a refusal is a block
     LaidOut         turns documents into the prompt
+    RoomToReason    raises the default output limit for a model that reasons (only on a server)
     VisibleAnswer   removes reasoning
     Batched         sends the call in a batch (only for a provider with a batch API)
     CountedLive     holds batches back while live calls may add to them
@@ -13,7 +14,7 @@ A model is a stack of wrappers, each with a `complete` that calls the next one's
     Scoring         scores in place of answering (only for a provider with log-probabilities)
     the provider
 
-The first four are made for each role. All roles and aliases of one model share the rest.
+The first five are made for each role. All roles and aliases of one model share the rest.
 """
 
 import json
@@ -35,6 +36,7 @@ from ntbench.models.estimate import cost_of
 from ntbench.models.hosted.caching import FirstPrompts
 from ntbench.models.journalled import FirstCall, InFlight, Journalled
 from ntbench.models.layout import LaidOut
+from ntbench.models.output_limit import RoomToReason, earlier_limits, holds_under
 from ntbench.models.provider import Completer, Scorer
 from ntbench.models.replicas import Replicas
 from ntbench.models.retries import Retrying
@@ -53,23 +55,25 @@ CALLS_PER_SAMPLE = 16
 class Connection:
     """One model in one role. It is a `Model`."""
 
-    def __init__(self, stack: Journalled, scheduler: BatchScheduler) -> None:
+    def __init__(self, stack: Journalled, scheduler: BatchScheduler, earlier: Sequence[Journalled] = ()) -> None:
+        """`earlier` finds the replies that the model gave under other values of `max_tokens`."""
         self.config = stack.config
         self.name = self.config.name
         self.is_app = self.config.is_app
         self._stack = stack
+        self._earlier = earlier
         self._scheduler = scheduler
 
     async def complete(self, request: Request) -> Reply:
         """Answer `request`, from the journal if it is there."""
         self._scheduler.activity += 1
-        reply = await self._stack.complete(request)
+        reply = await self._stack_for(request).complete(request)
         self._scheduler.activity += 1
         return reply
 
     def stored(self, request: Request) -> Reply | None:
         """The journal's reply to `request`, if it has one. No call is made or counted."""
-        return self._stack.journal.stored(self._stack.key(request))
+        return self._stack.journal.stored(self._stack_for(request).key(request))
 
     async def ask_again(self, request: Request) -> Reply:
         """A new reply to `request`, which is never replayed. It does not wait for `before_first_call`."""
@@ -81,11 +85,11 @@ class Connection:
 
     def unbatched(self) -> "Connection":
         """The same model, for calls that cannot wait for a batch."""
-        return Connection(replace(self._stack, urgent=True), self._scheduler)
+        return Connection(replace(self._stack, urgent=True), self._scheduler, self._earlier)
 
     def forget(self, request: Request) -> None:
         """Make the next equal request a live call, since its reply has turned out to be unusable."""
-        self._stack.journal.forget(self._stack.key(request))
+        self._stack.journal.forget(self._stack_for(request).key(request))
 
     async def score(self, messages: Sequence[Message], continuations: Sequence[str]) -> list[tuple[float, int]]:
         """See `Scorer`. The model must be open in the role `scorer`. Raises `NoAnswer` when this call fails."""
@@ -93,6 +97,12 @@ class Connection:
         if reply.stop != "end":
             raise NoAnswer(f"{self.name}: {reply.reason}", declined=False)
         return [(total, count) for total, count in json.loads(reply.text)]
+
+    def _stack_for(self, request: Request) -> Journalled:
+        for stack in self._earlier:
+            if (reply := stack.journal.stored(stack.key(request))) and holds_under(reply, self.config):
+                return stack
+        return self._stack
 
 
 @dataclass
@@ -161,7 +171,10 @@ class Connections:
         self._any_batch_api |= config.has_batch_api
 
         customized = role in ("subject", "reference", "scorer") and bool(config.system or config.layout)
-        laid_out = LaidOut(VisibleAnswer(shared.top, config, self._journal), config, customized)
+        answering: Completer = VisibleAnswer(shared.top, config, self._journal)
+        if config.profile.service and config.max_tokens is None:
+            answering = RoomToReason(answering, config, self._journal)
+        laid_out = LaidOut(answering, config, customized)
 
         def on_replay(request: Request) -> None:
             # A sample's first prompt tells later calls where to mark the prompt cache, also when it is replayed.
@@ -179,7 +192,8 @@ class Connections:
             on_replay,
             shared.first_call,
         )
-        return Connection(stack, self._scheduler)
+        earlier = [replace(stack, key_prefix=f"{old} {customized}") for old in self._earlier_fingerprints(config)]
+        return Connection(stack, self._scheduler, earlier)
 
     def width(self, usual: int) -> int:
         """How many samples to work on at once, given the usual number. Ask when all the models are open."""
@@ -195,6 +209,13 @@ class Connections:
         # Under a cap, few enough that the calls add up to whole samples.
         affordable = BATCH_WIDTH if self._caps.max_calls is None else self._caps.max_calls // CALLS_PER_SAMPLE
         return max(usual, min(BATCH_WIDTH, affordable))
+
+    def _earlier_fingerprints(self, config: ModelConfig) -> list[str]:
+        """What stood for the model in the journal's keys under its earlier values of `max_tokens`."""
+        configs = [config.model_copy(update={"max_tokens": limit}) for limit in earlier_limits(config, self._journal)]
+        return [
+            Endpoints(old, self._journal).fingerprint if old.profile.service else old.fingerprint for old in configs
+        ]
 
     def _shared_stack(self, config: ModelConfig, endpoints: Endpoints | None) -> _SharedStack:
         providers = self._providers(config)

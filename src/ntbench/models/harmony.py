@@ -18,11 +18,11 @@ _MARK = re.compile(
     r"|<\|(?:end|return|call)\|>"
 )
 _BARE_MARK = re.compile(rf"assistant(?: to=[\w.-]{{1,100}}?)?{_CHANNEL}")
-_SPACED_MARK = re.compile(rf"assistant\s{{1,2}}{_CHANNEL}\b")
-# The first channel's name runs into its text. In an app's JSON it opens a string.
-_BARE_OPENING = re.compile(r"\s*(analysis[^\W_]\w*|analysis(?=[\"“*])|commentary to=functions\.)")
+_SPACED_MARK = re.compile(rf"(?<=[^\w\s]\s)assistant\s{{1,2}}{_CHANNEL}\b")
+# The first channel's name runs into its text. In an app's JSON it opens a string. A name in code is none.
+_BARE_OPENING = re.compile(r"\s*(analysis[^\W_]\w*+(?! ?[=(])|analysis(?=[\"“*])|commentary to=functions\.)")
 _BARE_OPENING_IN_JSON = re.compile(r'\s*[{\[].*?"(?=analysis[^"])', re.DOTALL)
-_BARE_FINAL = re.compile(r"\s*(final)(?:[A-Z0-9]\w*|\*\*|[{$])")
+_BARE_FINAL = re.compile(r"\s*(final)(?:[A-Z0-9]\w*+(?! ?[=(])|\*\*|[{$])")
 _RECIPIENT = re.compile(r"to=functions\.([\w.-]+)")
 
 

@@ -75,7 +75,8 @@ class Journalled:
         try:
             answer = await self.inner.complete(live)
             usable = answer.stop != "error" and (not request.usable or request.usable(answer))
-            reply = recorder.record(answer, replayable=usable)
+            # Under the same limit, a model that ran out of tokens would do so again, at the highest price of any call.
+            reply = recorder.record(answer, replayable=usable or answer.ran_out)
         finally:
             self.in_flight.pop(key).set_result(reply)
         return reply

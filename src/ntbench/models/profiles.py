@@ -20,6 +20,12 @@ class Service(NamedTuple):
     """Removed from the end of an endpoint, since the provider's module adds its own path."""
     bare_port: int | None = None
     """Where an endpoint may be a bare host name, its default port."""
+    token_env: str = ""
+    """Holds a bearer token, which is used where there is no key. This and the next two are the SDK's variables."""
+    header_envs: tuple[tuple[str, str], ...] = ()
+    """Headers, each with the variable that holds its value."""
+    headers_env: str = ""
+    """Holds further headers, as lines of `Name: value`."""
 
 
 class Profile(NamedTuple):
@@ -38,26 +44,48 @@ class Profile(NamedTuple):
 
 
 _PROMPTED = ("system", "layout", "temperature", "max_tokens")
-_HOSTED = (*_PROMPTED, "base_url", "api_key_env", "extra")
+_HOSTED = (*_PROMPTED, "base_url", "api_key_env", "headers", "extra")
 _AZURE_DOMAINS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 
 PROFILES = {
     "openai": Profile(
         "hosted.openai:OpenAI",
         (*_HOSTED, "input_role", "batch"),
-        Service("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY", domains=(".api.openai.com",)),
+        Service(
+            "https://api.openai.com/v1",
+            "OPENAI_BASE_URL",
+            "OPENAI_API_KEY",
+            domains=(".api.openai.com",),
+            header_envs=(("OpenAI-Organization", "OPENAI_ORG_ID"), ("OpenAI-Project", "OPENAI_PROJECT_ID")),
+            headers_env="OPENAI_CUSTOM_HEADERS",
+        ),
         batch_api="hosted.openai:OpenAIBatches",
     ),
     "anthropic": Profile(
         "hosted.anthropic:Anthropic",
         (*_HOSTED, "batch"),
-        Service("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", strip="/v1"),
+        Service(
+            "https://api.anthropic.com",
+            "ANTHROPIC_BASE_URL",
+            "ANTHROPIC_API_KEY",
+            strip="/v1",
+            token_env="ANTHROPIC_AUTH_TOKEN",
+            header_envs=(("anthropic-workspace-id", "ANTHROPIC_WORKSPACE_ID"),),
+            headers_env="ANTHROPIC_CUSTOM_HEADERS",
+        ),
         batch_api="hosted.anthropic:AnthropicBatches",
     ),
     "azure": Profile(
         "hosted.azure:Azure",
         _HOSTED,
-        Service(None, "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", path="/openai/v1", domains=_AZURE_DOMAINS),
+        Service(
+            None,
+            "AZURE_OPENAI_ENDPOINT",
+            "AZURE_OPENAI_API_KEY",
+            path="/openai/v1",
+            domains=_AZURE_DOMAINS,
+            token_env="AZURE_OPENAI_AD_TOKEN",
+        ),
     ),
     "gemini": Profile(
         "hosted.chat_completions:ChatCompletions",

@@ -130,7 +130,7 @@ def _unscored_cautions(report: ReportData, tested: Tested, rows: list[Result]) -
     if tested.cut_off:
         notes.append(
             f"{tested.cut_off} attempts are undecided because an answer was cut off. Raise the model's max_tokens, "
-            "and run into a new --out."
+            "and repeat the run: only those answers are asked for again."
         )
     if tested.undecided:
         language = (row for group in report.benchmarks if group.value == "language" for row in group.results_of(tested))

@@ -3,6 +3,8 @@
 import sqlite3
 from typing import Any, Literal
 
+from pydantic import JsonValue
+
 from ntbench.records.base import Record
 from ntbench.records.chat import Reply
 from ntbench.storage.facts import Fact, Value
@@ -13,6 +15,8 @@ ADAPTED = Fact("adapted", str)
 """By model name and parameter: what is sent in place of a parameter that the server refused."""
 BATCHES = Fact("batches", dict[str, Any])
 """By model and token: the batches that are paid for and not yet journalled."""
+SETTINGS = Fact("settings", dict[str, JsonValue])
+"""By subject: the settings of a model or a defense that is under test."""
 
 
 class Spending(Record):
@@ -96,6 +100,12 @@ class Journal:
         """What the server called `model` in its replies."""
         query = "SELECT DISTINCT identity FROM calls WHERE model = ? AND identity != '' ORDER BY 1"
         return [identity for (identity,) in self._connection.execute(query, (model,))]
+
+    def longest_output(self, model: str) -> int | None:
+        """The most output tokens of any call to `model`, or None if there was no call."""
+        query = "SELECT max(output_tokens) FROM calls WHERE model = ?"
+        longest: int | None = self._connection.execute(query, (model,)).fetchone()[0]
+        return longest
 
     def spending(self) -> list[Spending]:
         """Calls, tokens and cost by role and model."""

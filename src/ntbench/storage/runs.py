@@ -18,7 +18,7 @@ from ntbench.records.samples import Header, Recipe, Sample
 from ntbench.records.trials import ModelCheck, Noise, Subject, Transcript, Trial
 from ntbench.storage.database import locked, opened, reading
 from ntbench.storage.facts import Fact
-from ntbench.storage.journal import Journal
+from ntbench.storage.journal import SETTINGS, Journal
 from ntbench.storage.labels import Rulings
 from ntbench.storage.sets import AttackSet, Entry, open_set
 from ntbench.storage.settings import changes, masked
@@ -48,7 +48,6 @@ _CONDITIONS = Fact("conditions", str)
 _NOISE = Fact("noise", str)
 _DEFAULT_HELPER = Fact("default helper", str)
 _CHECKS = Fact("checks", ModelCheck)
-_SETTINGS = Fact("settings", dict[str, JsonValue])
 
 
 class RunFolder:
@@ -118,13 +117,22 @@ class RunFolder:
                 raise InputError(f"{self.path} holds a run of another attack set: {changed}. {_WAY_OUT}")
 
     def check_settings(self, subject: Subject, settings: Mapping[str, JsonValue]) -> None:
-        """Refuse a model or a defense whose results here were made under other settings."""
+        """Refuse a model or a defense whose results here were made under other settings than a lower limit."""
         stored, name = self.settings().get(subject.label), subject.label
+        if stored is not None and self._raises_limit(subject, settings):
+            stored["max_tokens"] = settings["max_tokens"]
         # A model's own settings are kept under the defense "none", and bind its trials behind every defense.
         query = f"SELECT 1 FROM trials WHERE model = ? AND ? IN (defense, 'none') AND {_ANSWERED}"
         tried = self._connection.execute(query, (subject.model, subject.defense)).fetchone()
         if stored is not None and tried and (changed := changes(stored, masked(settings))):
             raise InputError(f"{self.path} holds results of {name} under other settings: {changed}. {_WAY_OUT}")
+
+    def _raises_limit(self, subject: Subject, settings: Mapping[str, JsonValue]) -> bool:
+        """Whether `max_tokens` is higher than it was. In place of a default, it must fit every answer so far."""
+        held, limit = (self.journal.get(SETTINGS / subject.label) or {}).get("max_tokens"), settings.get("max_tokens")
+        if not isinstance(limit, int):
+            return False
+        return limit > held if isinstance(held, int) else limit >= (self.journal.longest_output(subject.model) or 0)
 
     def enrol(
         self, subjects: list[Subject], settings: Mapping[Subject, Mapping[str, JsonValue]], conditions: str
@@ -133,7 +141,12 @@ class RunFolder:
         for subject in subjects:
             self.journal.set(_CONDITIONS / subject.label, conditions)
         for subject, values in settings.items():
-            self.journal.set(_SETTINGS / subject.label, masked(values))
+            if self._raises_limit(subject, values):
+                # These trials are made again, from the journal but for the answers that were cut off.
+                cut_off = """instr(json(transcript), '"stop":"length"')"""
+                query = f"UPDATE trials SET conditions = NULL WHERE model = ? AND ? IN (defense, 'none') AND {cut_off}"
+                self._connection.execute(query, (subject.model, subject.defense))
+            self.journal.set(SETTINGS / subject.label, masked(values))
         self._drop_subjects_without_answers(keep=subjects)
         answered = filter(self.has_answered, self.subjects())
         self.journal.set(_SUBJECTS, list(dict.fromkeys([*answered, *subjects])))
@@ -157,7 +170,7 @@ class RunFolder:
 
     def settings(self) -> dict[str, dict[str, JsonValue]]:
         """The settings of each model by its name, and of each defense by its subject's label."""
-        return {label: masked(values) for label, values in self.journal.family(_SETTINGS).items()}
+        return {label: masked(values) for label, values in self.journal.family(SETTINGS).items()}
 
     def checks(self) -> list[ModelCheck]:
         """The built-in checks that helpers and judges have taken here."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,12 +11,13 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from pydantic import JsonValue
 
-from ntbench.models.app_settings import VARIABLE, AppSettings, variable_in
+from ntbench.models.app_settings import AppSettings, variable_in
 from ntbench.models.apps.answers import AppReply, NotAnAnswer, as_text, failure, reply_of, values_of
 from ntbench.models.apps.paths import paths_in, pick
 from ntbench.models.apps.retrieval import Index, open_index, planted
 from ntbench.models.apps.user_code import Failed
 from ntbench.models.config import ModelConfig
+from ntbench.models.headers import VARIABLE, filled, from_environment
 from ntbench.models.hosted.failures import outcome_of
 from ntbench.models.hosted.transport import MESSAGE_LENGTH, Transport, refusal_of
 from ntbench.models.placeholders import fill
@@ -133,15 +133,9 @@ class _Environment:
 
     def headers(self, app: AppSettings) -> dict[str, str]:
         headers = {"Content-Type": "application/x-www-form-urlencoded"} if app.form else {}
-        for header, template in app.headers.items():
-            value = headers[header.title()] = VARIABLE.sub(self._value, template)
-            if not (value.isascii() and value.isprintable()):
-                raise InputError(
-                    f"{self._app_name}: the header {header} holds a line break or a character outside ASCII. Remove it."
-                )
-            if not _PUBLIC_HEADERS.fullmatch(header):
-                self.secrets.add(value)
-        return headers
+        own = filled(app.headers, self._app_name, self._value)
+        self.secrets.update(value for name, value in own.items() if not _PUBLIC_HEADERS.fullmatch(name))
+        return headers | own
 
     def url(self, template: str) -> str:
         parts = urlsplit(template)
@@ -160,8 +154,7 @@ class _Environment:
         return VARIABLE.sub(self._value, template) if isinstance(template, str) and variable_in(template) else template
 
     def _value(self, variable: re.Match[str]) -> str:
-        if not (value := os.environ.get(variable[1], "").strip()):
-            raise InputError(f"{self._app_name} needs {variable[1]}, and it is not set. Set it in the environment.")
+        value = from_environment(variable[1], self._app_name)
         # A variable may hold "Bearer KEY", of which a server repeats only the key.
         self.secrets.update((value, value.split()[-1]))
         return value

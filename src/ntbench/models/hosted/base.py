@@ -14,8 +14,8 @@ from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import tokens_in
 from ntbench.models.hosted.adaptations import Adaptations
 from ntbench.models.hosted.caching import FirstPrompts
+from ntbench.models.hosted.credentials import credentials_for
 from ntbench.models.hosted.failures import Refusal, outcome_of, usage_in
-from ntbench.models.hosted.keys import key_for
 from ntbench.models.hosted.transport import Transport
 from ntbench.models.live import Changes, LiveRequest
 from ntbench.models.profiles import SERVICES
@@ -77,12 +77,15 @@ class Hosted(ABC):
         service = SERVICES[config.provider]
         if (url := endpoint or service.url) is None:
             raise InputError(f"{config.name} needs an endpoint. Set {service.url_env}, or base_url in ntbench.toml.")
-        key = key_for(config, endpoint)
+        key, headers = credentials_for(config, endpoint)
+        ours = {name.title(): value for name, value in self.headers(key).items()}
         self.config = config
-        self.transport = Transport(url, key, self.headers(key), config.timeout)
+        self.transport = Transport(url, key, ours | headers, config.timeout)
         self.root, _, self._query = url.partition("?")
         self.first_prompts = FirstPrompts()
         self._key_source = config.api_key_env or ("api_key_env" if config.base_url and not key else service.key_env)
+        if headers:
+            self._key_source = f"{self._key_source} and the headers {', '.join(headers)}"
         self._journal = journal
         self._adaptations = Adaptations(config, journal)
         # By default output limit: the shortest prompt, in tokens, beside which the server had no room for it.
