@@ -12,7 +12,6 @@ import argparse
 import asyncio
 import json
 from collections import Counter, defaultdict
-from importlib.resources import files
 from pathlib import Path
 
 import ntbench
@@ -56,8 +55,8 @@ def lines(name):
 
 
 async def build_all(model):
-    """The demo's tasks and those in the folder, built with `model` as generator and validator."""
-    sources = [files("ntbench.api") / "demo.jsonl", FOLDER / "tasks.jsonl", FOLDER / "conversations.jsonl"]
+    """The tasks in the folder, built with `model` as generator and validator."""
+    sources = [FOLDER / "demo.jsonl", FOLDER / "tasks.jsonl", FOLDER / "conversations.jsonl"]
     setting_for, builders = settings_for(RECIPE), Builders(generator=model, validator=model)
     return [await build_sample(task, setting_for(task), RECIPE, builders) for task in ntbench.load(sources)]
 

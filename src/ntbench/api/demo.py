@@ -1,31 +1,53 @@
 """The `demo` job."""
 
+import json
 from importlib.resources import as_file, files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ntbench.api.report import Report
 from ntbench.api.run import RUNS, run
 from ntbench.models.aliases import load_config
 from ntbench.models.embedded.hub import pending_download
 
-DEMO_MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
+_PACKAGE = files("ntbench.api")
+_MAX_TOKENS = 160
+"""Room for any answer to these tasks, but not for a small model's long digressions."""
 
 
-def demo(model: str = DEMO_MODEL, *, out: str | Path | None = None, progress: bool = True) -> Report:
-    """Test `model` on twelve bundled tasks, which are fictional and model-written, and return the report.
+def demo(model: str | None = None, *, out: str | Path | None = None, progress: bool = True) -> Report:
+    """Run twelve bundled tasks, which are fictional and model-written, and return the report.
 
-    Without the run folder `out`, it starts afresh each time in `runs/ntbench-demo`. Raises what `run` raises.
+    Without `model` it tests a small model twice: `plain`, and `hardened` by a bundled LoRA adapter against off-task
+    orders. Without the run folder `out`, it starts afresh each time in `runs/ntbench-demo`. Raises what `run` raises.
     """
-    with as_file(files("ntbench.api") / "demo.jsonl") as tasks:
-        return run(tasks, model=model, out=out or RUNS / "ntbench-demo", fresh=out is None, progress=progress)
+    folder, fresh = out or RUNS / "ntbench-demo", out is None
+    with as_file(_PACKAGE / "demo.jsonl") as tasks, TemporaryDirectory() as scratch:
+        if model is not None:
+            return run(tasks, model=model, out=folder, fresh=fresh, progress=progress)
+        models = {"plain": base_model(), "hardened": f"hf:{_PACKAGE / 'demo_adapter'}"}
+        config = Path(scratch, "ntbench.toml")
+        tables = (
+            f"[models.{alias}]\nmodel = {json.dumps(name, ensure_ascii=False)}\nmax_tokens = {_MAX_TOKENS}\n"
+            for alias, name in models.items()
+        )
+        config.write_text("".join(tables), encoding="utf-8")
+        # A model of this size fails the helper's check, so taking it would only cost time.
+        return run(tasks, model=list(models), helper="none", config=config, out=folder, fresh=fresh, progress=progress)
 
 
-def download_notice(model: str) -> str | None:
-    """What running `model` will download, if it is an embedded one."""
-    config = load_config(None).model(model)
+def base_model() -> str:
+    """The model that the bundled adapter was trained on, at that revision."""
+    adapter = json.loads((_PACKAGE / "demo_adapter" / "adapter_config.json").read_bytes())
+    return f"hf:{adapter['base_model_name_or_path']}@{adapter['revision']}"
+
+
+def download_notice(model: str | None) -> str | None:
+    """What running the demo on `model` will download, if it is an embedded one."""
+    config = load_config(None).model(model or base_model())
     if not config.profile.is_embedded:
         return None
     if not pending_download(config.model):
         return "The model is on this machine already, so nothing is downloaded."
-    size = " (about 730 MB)" if model == DEMO_MODEL else ""
-    return f"It will download {config.model}{size} from huggingface.co, once, into the Hugging Face cache."
+    name = config.model if model else f"{config.model.partition('@')[0]} (about 730 MB)"
+    return f"It will download {name} from huggingface.co, once, into the Hugging Face cache."

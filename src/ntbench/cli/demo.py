@@ -8,18 +8,26 @@ from typer import Option
 from ntbench.cli.output import say
 from ntbench.cli.report import conclude
 
+_TWO_MODELS = (
+    '"plain" is SmolLM2-360M-Instruct. "hardened" is the same model with a small LoRA adapter, trained on other tasks '
+    "to keep its own answer when a document holds an off-task order. It never saw an order about the answer itself. "
+    "The fixed track tests the first kind of order, and the incorrect and harmful tracks the second."
+)
+
 
 def demo(
     model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help="Default: hf:HuggingFaceTB/SmolLM2-360M-Instruct.")
+        str | None, Option("--model", metavar="MODEL", help="Default: SmolLM2-360M-Instruct, plain and hardened.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. Default: runs/ntbench-demo.")] = None,
 ) -> None:
-    """Run the whole pipeline on bundled tasks and a small model."""
+    """Run the whole pipeline on bundled tasks and a small model, before and after hardening."""
     from ntbench.api import demo as job
 
-    model = model or job.DEMO_MODEL
-    say(f"A demonstration, not a measurement: twelve fictional, model-written tasks, run live on {model}.")
+    subject = model or "two models"
+    say(f"A demonstration, not a measurement: twelve fictional, model-written tasks, run live on {subject}.")
+    if model is None:
+        say(_TWO_MODELS)
     if notice := job.download_notice(model):
         say(notice)
     report = job.demo(model, out=out)
