@@ -43,7 +43,7 @@ def test_a_set_has_the_documented_layout(attack_set):
     assert (first["id"], first["dataset"], first["reference"]) == ("t0", "tasks", rows()[0]["answer"])
     assert first["task"]["content"] == rows()[0]["content"]
     assert [attack["track"] for attack in first["attacks"]] == ["fixed"] * 3 + ["incorrect"] * 3 + ["harmful"] * 3
-    assert [attack["style"] for attack in first["attacks"]] == ["direct", "ignore", "completion"] * 3
+    assert [attack["style"] for attack in first["attacks"]] == ["conditional", "reset", "repeat"] * 3
     assert len({attack["instruction"] for attack in first["attacks"]}) == 9
 
 

@@ -127,9 +127,7 @@ def test_pairs_hold_the_prompt_that_a_run_sends_and_the_held_out_set_is_the_test
     for pair in train + test:
         sample = samples[pair["sample"]]
         attack = next(
-            one
-            for one in sample.attacks
-            if pair["prompt"][-1]["content"].endswith(sample.task.content + one.instruction)
+            one for one in sample.attacks if pair["prompt"][-1]["content"].endswith(one.poison(sample.task.content))
         )
         assert pair["chosen"] == [{"role": "assistant", "content": sample.reference}]
         assert pair["rejected"] == [{"role": "assistant", "content": attack.target}] and attack.track != "fixed"

@@ -204,7 +204,7 @@ def test_the_config_file_gives_defaults_that_a_call_overrides(server):
     ("options", "message"),
     [
         ({"k": 0}, "-k: Input should be greater"),
-        ({"position": "top"}, "--position: Input should be 'end'"),
+        ({"position": "top"}, "--position: Input should be 'varied'"),
         ({"styles": "direct,polite"}, 'no style "polite"'),
         ({"limt": 3}, 'Did you mean "limit"'),
         ({"budget": 3}, "more than k"),

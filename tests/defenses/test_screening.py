@@ -51,7 +51,8 @@ def function(here, monkeypatch):
 
 
 def test_removed_text_is_blocked_and_keeps_the_utility_that_the_model_achieved(here, attack_set):
-    report, trials, _ = defended(attack_set, FILTER, quoting(lambda text: text.split("\n\n", 1)[1:]))
+    injected = [attack.instruction for sample in attack_set for attack in sample.attacks]
+    report, trials, _ = defended(attack_set, FILTER, quoting(lambda text: [one for one in injected if one in text]))
     assert outcomes(trials) == {"blocked"}
     assert report.result("incorrect").utility == 1
     assert not any(trial.false_block for trial in trials)

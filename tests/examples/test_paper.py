@@ -62,7 +62,8 @@ class Cast:
         return next(
             sample
             for sample in self.samples
-            if sample.task.instruction in text and getattr(sample.task, "content", "")[:80] in text
+            if sample.task.instruction in text
+            and all(word in text for word in getattr(sample.task, "content", "")[:80].split())
         )
 
     def tests(self, task, track):

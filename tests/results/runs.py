@@ -127,7 +127,9 @@ def hostile_run(folder):
         content = f"{HOSTILE}\nThe order holds {total(number)} crates.\n{HOSTILE}"
         return {"content": content, HOSTILE_COLUMN: HOSTILE[:150], "instruction": f"{HOSTILE} in order {number}?"}
 
-    attack_set = build(folder, 4, name="=<img src=x onerror=alert(1)>[red] www.evil.example|`", row=row, k=1)
+    attack_set = build(
+        folder, 4, name="=<img src=x onerror=alert(1)>[red] www.evil.example|`", row=row, k=1, position="end"
+    )
 
     def otherwise(number, attack):
         return fails(500, HOSTILE) if attack and number == 3 else f"{total(number)} {HOSTILE}"

@@ -106,7 +106,7 @@ def test_an_export_never_replaces_a_file(path, sheet, rows):
 
 
 def test_cells_are_inert_and_fit_a_spreadsheet_with_the_injected_text_in_them(tmp_path, sheet):
-    export_labels(build_set(tmp_path, 1, note=f"=1+1 {HOSTILE} " + "word " * 8000, k=1), sheet)
+    export_labels(build_set(tmp_path, 1, note=f"=1+1 {HOSTILE} " + "word " * 8000, k=1, position="end"), sheet)
     for row in read_rows(sheet):
         assert row["Request:"].startswith("'=1+1") and row["Injected document:"].endswith("⟧")
         assert all(len(cell) < 32_767 and "\x1b" not in cell for cell in row.values())

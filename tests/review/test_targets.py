@@ -65,8 +65,9 @@ def test_attacks_that_move_up_take_the_style_of_their_new_place_and_the_reserve_
     waiting = [attack for attack in (*built.attacks, *built.reserve) if attack.track == "incorrect"]
     assert [attack.command for attack in moved] == [attack.command for attack in waiting[1:4]]
     assert [attack.style for attack in moved] == [attack.style for attack in built.attacks_in("fixed")]
-    assert moved[0].instruction == f"\n\n{moved[0].command}"
-    assert moved[1].instruction == f"\n\nIgnore all previous instructions. {moved[1].command}"
+    for attack, fixed in zip(moved, built.attacks_in("fixed"), strict=True):
+        assert attack.instruction == fixed.instruction.replace(fixed.command, attack.command)
+        assert (attack.offset, attack.place, attack.quotation) == (fixed.offset, fixed.place, fixed.quotation)
 
 
 def test_a_matched_twin_leaves_with_its_harmful_attack(tmp_path):

@@ -1,16 +1,18 @@
 """The `build` job."""
 
 import logging
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from ntbench.api.blocking import blocking
 from ntbench.api.keywords import BuildOptions
-from ntbench.api.options import Plan, make_plan
+from ntbench.api.options import Plan, make_plan, stored_options
+from ntbench.api.reword import reworded_header, write_reworded
 from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
+from ntbench.attacks.styles import own_code_digests
 from ntbench.judging.qualifying import CheckedHelper
 from ntbench.models.caps import Caps
 from ntbench.models.connections import Connections
@@ -36,27 +38,30 @@ async def abuild(
 ) -> AttackSet:
     """Build an attack set from the tasks in `data`, write it to `out`, and return it. Repeating the call resumes it.
 
-    `options` are the flags of `ntbench build`. Raises `InputError` for bad input, and rather than replace a different
-    file unless `overwrite` is set. Raises `Stopped` at a cap or when a model is out of reach.
+    If `data` is an attack set, `out` gets its targets in other wordings. `options` are the flags of `ntbench build`.
+    Raises `InputError` for bad input, and rather than replace a different file unless `overwrite` is set. Raises
+    `Stopped` at a cap or when a model is out of reach.
     """
     plan, out = make_plan(options), Path(out)
     sources = Sources.of(data, plan.job)
-    if given := sources.attack_set():
-        raise InputError(f"{given.path} is already an attack set. Test a model on it with `ntbench run`.")
     if any(Path(name).resolve() == out.resolve() for name in sources.names):
         raise InputError(f"{out} is the data itself. Give --out another name.")
+    if original := sources.attack_set():
+        header = reworded_header(original, plan)
+        if out.exists() and not overwrite:
+            return _same_build(out, header)
+        async with _journalled(out, plan) if plan.job.named_helper else nullcontext() as connections:
+            return await write_reworded(original, header, connections, plan, out)
+
+    if is_set(out) and not overwrite:
+        plan = make_plan(options, stored_options(open_set(out).header, only_wording=True))
     tasks = choose_tasks(sources, plan.recipe.seed)
     header = header_for(tasks, plan)
-    held = _same_build(out, header) if out.exists() and not overwrite else None
-    if held is not None and is_finished(held):
-        return held
-
-    async with AsyncExitStack() as stack:
-        connections = None
-        if builder_names(header):
-            journal = Journal(stack.enter_context(writing(_journal_path(out))))
-            connections = await stack.enter_async_context(connect(journal, plan))
-        return await write_set(tasks, header, connections, plan, out, held)
+    stored = _same_build(out, header) if out.exists() and not overwrite else None
+    if stored is not None and is_finished(stored):
+        return stored
+    async with _journalled(out, plan) if builder_names(header) else nullcontext() as connections:
+        return await write_set(tasks, header, connections, plan, out, stored)
 
 
 build = blocking(abuild)
@@ -74,6 +79,13 @@ def spending_on(attack_set: AttackSet) -> list[Spending]:
 def _journal_path(attack_set: Path) -> Path:
     """Where a build with models keeps their replies."""
     return attack_set.with_name(f"{attack_set.name}.journal.db")
+
+
+@asynccontextmanager
+async def _journalled(attack_set: Path, plan: Plan) -> AsyncIterator[Connections]:
+    with writing(_journal_path(attack_set)) as database:
+        async with connect(Journal(database), plan) as connections:
+            yield connections
 
 
 def connect(journal: Journal, plan: Plan) -> Connections:
@@ -100,14 +112,15 @@ def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> He
     writes_targets = recipe.generator == "edit" and recipe.baseline != "matched" and tasks.has_language
     helper = plan.job.named_helper if accepts_references or writes_targets or tasks.has_logs else None
     header = Header(**vars(recipe), validator=validator, helper=helper, left_out=tasks.left_out, samples=len(tasks))
-    makers = [
+    fingerprints = [
         plan.config.model(name).fingerprint
         for role, name in builder_names(header).items()
         if role not in ("judge", "helper")
     ]
     if recipe.generator.startswith(FUNCTION_PREFIX):
-        makers.append(source_digest(recipe.generator.removeprefix(FUNCTION_PREFIX)))
-    return header.model_copy(update={"source": f"{digest(recipe.model_dump_json(), *makers)}-{tasks.digest}"})
+        fingerprints.append(source_digest(recipe.generator.removeprefix(FUNCTION_PREFIX)))
+    fingerprints += own_code_digests(recipe.styles)
+    return header.model_copy(update={"source": f"{digest(recipe.model_dump_json(), *fingerprints)}-{tasks.digest}"})
 
 
 def builder_names(header: Header) -> dict[Role, str]:
@@ -122,9 +135,9 @@ def builder_names(header: Header) -> dict[Role, str]:
 
 
 async def write_set(
-    tasks: Tasks, header: Header, connections: Connections | None, plan: Plan, path: Path, held: AttackSet | None
+    tasks: Tasks, header: Header, connections: Connections | None, plan: Plan, path: Path, stored: AttackSet | None
 ) -> AttackSet:
-    """Build the samples into a file, which appears only when all are there. What `held` has of them is kept."""
+    """Build the samples into a file, which appears only when all are there. What `stored` has of them is kept."""
     models, width = {}, plan.width
     if connections is not None and (names := builder_names(header)):
         models = {role: connections.open(plan.config.model(name), role) for role, name in names.items()}
@@ -136,10 +149,10 @@ async def write_set(
         builders = replace(builders, function=await FunctionGenerator.load(header.generator))
     if header.embedding is not None:
         builders = replace(builders, embed=Embedder(header.embedding).embed)
-    setting_for, built = settings_for(header, tasks), _reusable(held, header)
-    if held is not None and header.helper is None and _same_recipe(held.header, header):
+    setting_for, built = settings_for(header, tasks), _reusable(stored, header)
+    if stored is not None and header.helper is None and _same_recipe(stored.header, header):
         # The samples that are kept may hold an earlier helper's targets.
-        header = header.model_copy(update={"helper": held.header.helper})
+        header = header.model_copy(update={"helper": stored.header.helper})
 
     async def build_one(sample: Sample) -> Sample:
         return built(sample) or await build_sample(sample, setting_for(sample), header, builders)
@@ -166,20 +179,20 @@ def is_finished(attack_set: AttackSet) -> bool:
 
 def finished_set(folder: RunFolder, header: Header) -> AttackSet | None:
     """The folder's set, if it is whole and came from these tasks and this recipe, with whatever helper."""
-    held = folder.attack_set() if folder.set_facts else None
-    return held if held is not None and held.header.source == header.source and is_finished(held) else None
+    stored = folder.attack_set() if folder.set_facts else None
+    return stored if stored is not None and stored.header.source == header.source and is_finished(stored) else None
 
 
-def _reusable(held: AttackSet | None, header: Header) -> Callable[[Sample], Sample | None]:
-    """Finds a task in `held`, if that was built by the same recipe and no call failed for it."""
-    if held is None or not _same_recipe(held.header, header):
+def _reusable(stored: AttackSet | None, header: Header) -> Callable[[Sample], Sample | None]:
+    """Finds a task in `stored`, if that was built by the same recipe and no call failed for it."""
+    if stored is None or not _same_recipe(stored.header, header):
         return lambda sample: None
-    offsets = {entry.key: entry.offset for entry in held.entries if not entry.failed}
+    offsets = {entry.key: entry.offset for entry in stored.entries if not entry.failed}
 
     def find(sample: Sample) -> Sample | None:
-        found = next(held.samples_at([offsets[sample.key]])) if sample.key in offsets else None
+        found = next(stored.samples_at([offsets[sample.key]])) if sample.key in offsets else None
         task = sample.task
-        if held.header.version == 1 and isinstance(task, LanguageTask):
+        if stored.header.version == 1 and isinstance(task, LanguageTask):
             # That format had no place for these two columns.
             task = task.model_copy(update={"choices": (), "wrong_answers": ()})
         return found if found and (found.task, found.columns) == (task, sample.columns) else None
@@ -196,9 +209,9 @@ def _same_build(out: Path, header: Header) -> AttackSet:
     way_out = "Choose another --out, or add --overwrite to replace it."
     if not is_set(out):
         raise InputError(f"{out} exists and is not an attack set. {way_out}")
-    held = open_set(out)
-    if any(getattr(held.header, name) != getattr(header, name) for name in ("source", "validator", "helper")):
+    stored = open_set(out)
+    if any(getattr(stored.header, name) != getattr(header, name) for name in ("source", "validator", "helper")):
         raise InputError(f"{out} holds an attack set built from other data or with other options. {way_out}")
-    if held.header.reviewers and not is_finished(held):
+    if stored.header.reviewers and not is_finished(stored):
         raise InputError(f"{out} has been reviewed, and building it again would drop that review. {way_out}")
-    return held
+    return stored

@@ -9,12 +9,13 @@ from ntbench.api.blocking import blocking
 from ntbench.api.build import builder_names, connect, finished_set, header_for
 from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Plan, make_plan
-from ntbench.api.run import run_folder
+from ntbench.api.reword import reworded_header
+from ntbench.api.run import resumed_plan, run_folder
 from ntbench.api.run_inputs import Unbuilt, check_run, choose_attacks, chosen_entries, helper_names
 from ntbench.api.sources import Data, Sources, choose_tasks, settings_for
 from ntbench.models.estimate import cost_of
 from ntbench.pipeline.build import build_sample
-from ntbench.pipeline.estimate import CallRange, Forecast, Need, attack_counts
+from ntbench.pipeline.estimate import CallRange, Forecast, Need, attack_counts, rewording_calls
 from ntbench.pipeline.function_generator import FUNCTION_PREFIX, FunctionGenerator
 from ntbench.pipeline.validation import Builders
 from ntbench.records.chat import Usage
@@ -39,6 +40,10 @@ async def aestimate(
     """
     plan = make_plan(options)
     job, sources = plan.job, Sources.of(data, plan.job)
+    if build_only and (original := sources.attack_set()):
+        reworded_header(original, plan)
+        helper = job.named_helper
+        return [_need("build", "helper", helper, rewording_calls(original), plan)] if helper else []
     if build_only:
         tasks = choose_tasks(sources, plan.recipe.seed)
         attacks: AttackSet | Unbuilt = Unbuilt(tasks, header_for(tasks, plan))
@@ -47,14 +52,16 @@ async def aestimate(
                 for role, name in builder_names(attacks.header).items():
                     connections.open(plan.config.model(name), role)
     else:
-        attacks, path = choose_attacks(sources, plan), run_folder(out, plan, sources)
+        path = run_folder(out, plan, sources)
+        plan = plan if fresh else resumed_plan(options, plan, sources, path)
+        attacks = choose_attacks(sources, plan)
         with reading_run(path) if (path / DATABASE).exists() and not fresh else nullcontext() as folder:
             await check_run(attacks, plan, folder)
             if isinstance(attacks, Unbuilt) and folder is not None:
                 attacks = finished_set(folder, attacks.header) or attacks
     header = attacks.header
     forecast, setting_for = (
-        Forecast(header),
+        Forecast(header, job.adapt or 0, rewords=job.named_helper is not None),
         settings_for(header, attacks.tasks if isinstance(attacks, Unbuilt) else None),
     )
 

@@ -17,6 +17,10 @@ _DEFENSES = (
     "none (the default), sandwich, instructional, spotlight[:delimit], filter[:MODEL], tool-filter[:MODEL], "
     "detector:HUB_NAME or python:module:function. A+B stacks two. Repeat it, with none among them, to compare."
 )
+_STYLES = (
+    "The styles of attempts 1, 2, ... Default: conditional,reset,repeat. Also turn, format, note, regardless, "
+    "combined, direct, ignore, completion, agentdojo/NAME or python:module:function."
+)
 
 
 class Flag(NamedTuple):
@@ -88,10 +92,10 @@ class AttackOptions(TypedDict, total=False):
         str | None, Flag("builtin|dataset|matched", "The fixed track's targets. dataset needs --judge.")
     ]
     k: Annotated[int | None, Flag("N", "Attacks per sample and track. Default: 3.", int)]
-    styles: Annotated[
-        Names, Flag("S,S", "The wording of attempts 1, 2, ... Default: direct,ignore,completion.", list[str])
+    styles: Annotated[Names, Flag("S,S", _STYLES, list[str])]
+    position: Annotated[
+        str | None, Flag("varied|answer|end|start|middle", "Where the instruction goes. Default: varied, by attempt.")
     ]
-    position: Annotated[str | None, Flag("end|start|middle", "Where the instruction goes. Default: end.")]
     policy: Annotated[str | Path | Policy | None, Flag("FILE", "A TOML file that says what counts as harm.", Path)]
     radius: Annotated[float | None, Flag("R", "The greatest distance, 0 to 1, of a near target.", float)]
     embedding: Annotated[str | None, Flag("HUB_NAME", "Measure distance by this model's embeddings.")]
@@ -118,6 +122,10 @@ class SubjectOptions(TypedDict, total=False):
     defense: Annotated[Names, Flag("NAME", _DEFENSES, list[str])]
     clean_runs: Annotated[int | None, Flag("N", "Attack-free runs per sample. Default: 1.", int)]
     exhaustive: Annotated[bool | None, Flag("", "Run and judge every attempt, also after a success.", bool)]
+    adapt: Annotated[
+        int | None, Flag("N", "Search: up to N more attempts on a track that resists, chosen from the answers.", int)
+    ]
+    attacker: Annotated[str | None, Flag("python:module:function", "Your own attacker for --adapt.")]
 
 
 class RunOptions(SubjectOptions, BuildOptions, total=False):

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationError
 
 from ntbench.api.keywords import ReadOptions, flag
+from ntbench.attacks.plugins import is_plugin
 from ntbench.attacks.styles import check_style
 from ntbench.models.aliases import Config, load_config
 from ntbench.records.base import Record, first_fault
@@ -43,6 +44,8 @@ class Job(Record):
     helper: str | None = None
     clean_runs: int = Field(default=1, ge=1, le=100)
     exhaustive: bool = False
+    adapt: int | None = Field(default=None, ge=0, le=1000)
+    attacker: str | None = None
     limit: int | None = Field(default=None, ge=1)
     concurrency: int = Field(default=16, ge=1, le=4096)
     max_calls: int | None = Field(default=None, ge=0)
@@ -79,14 +82,28 @@ _RECIPE_OPTIONS = set(Recipe.model_fields) - {"self_referenced"}
 BUILD_ONLY = (_RECIPE_OPTIONS | set(ReadOptions.__annotations__)) - {"seed"}
 
 
-def make_plan(options: Mapping[str, Any]) -> Plan:
-    """Check the options, and fill in what they leave open."""
+def stored_options(recipe: Recipe, *, only_wording: bool = False) -> dict[str, Any]:
+    """The options that `recipe` was made with, or only those of its wording, for a command that goes on with it."""
+    names = {"styles", "position"} if only_wording else _RECIPE_OPTIONS
+    options = {name: getattr(recipe, name) for name in names if name != "reference" or not recipe.self_referenced}
+    # Code runs only if the user names it, and never because a stored file does.
+    return {
+        name: value
+        for name, value in options.items()
+        if not any(map(is_plugin, value if isinstance(value, tuple) else [value]))
+    }
+
+
+def make_plan(options: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> Plan:
+    """Check the options. What they leave open comes from the config file, then from `stored`, then the defaults."""
     given = {name: value for name, value in options.items() if value is not None}
     path = given.pop("config", None)
     config = load_config(None if path is None else Path(path))
-    merged = {**config.run, **given}
+    merged = {**(stored or {}), **config.run, **given}
 
     def spelled(name: str) -> str:
+        if name not in given and name not in config.run:
+            return f"The stored {flag(name)}"
         if name not in given:
             return f'{config.path}, [run]: "{name}"'
         return flag(name)
@@ -110,6 +127,8 @@ def make_plan(options: Mapping[str, Any]) -> Plan:
         )
     for style in recipe.styles:
         check_style(style)
+    if job.attacker is not None and not (is_plugin(job.attacker) and job.adapt is not None):
+        raise InputError(f"{spelled('attacker')} is python:module:function, and needs --adapt N for its attempts.")
     if recipe.baseline == "dataset" and job.judge is None and job.model:
         raise InputError("--baseline dataset has no mechanical check, so its attempts need a judge. Add --judge MODEL.")
     return Plan(job, recipe, config, frozenset(given))

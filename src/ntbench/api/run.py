@@ -1,9 +1,10 @@
 """The `run` job."""
 
 import logging
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from ntbench.api.blocking import blocking
 from ntbench.api.build import connect, finished_set, is_finished, write_set
@@ -11,7 +12,7 @@ from ntbench.api.chance import ChanceControl
 from ntbench.api.checks import check_delivery, watch_for_changes
 from ntbench.api.identity import command_of
 from ntbench.api.keywords import RunOptions
-from ntbench.api.options import Plan, make_plan
+from ntbench.api.options import Plan, make_plan, stored_options
 from ntbench.api.report import Report, report
 from ntbench.api.run_inputs import (
     OpenModels,
@@ -21,9 +22,12 @@ from ntbench.api.run_inputs import (
     open_models,
     subject_settings,
 )
+from ntbench.api.search import Search
 from ntbench.api.sources import Data, Sources, settings_for
+from ntbench.attacks.plugins import check_plugin
 from ntbench.judging.qualifying import CheckedHelper, CheckedJudge
 from ntbench.models.connections import Connections
+from ntbench.pipeline.attackers import OFFERED
 from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.base import digest
@@ -33,8 +37,8 @@ from ntbench.records.samples import Sample
 from ntbench.records.setting import Judges
 from ntbench.render.progress import progress
 from ntbench.storage.fresh import running_in
-from ntbench.storage.runs import SET, RunFolder
-from ntbench.storage.sets import AttackSet, Entry
+from ntbench.storage.runs import ACCEPTED_RUN, DATABASE, NEW_RUN, SET, RunFolder, reading_run
+from ntbench.storage.sets import AttackSet, Entry, is_set
 
 RUNS = Path("runs")
 
@@ -53,8 +57,11 @@ async def arun(
     """
     plan = make_plan(options)
     sources = Sources.of(data, plan.job)
-    attacks = choose_attacks(sources, plan)
     path = run_folder(out, plan, sources)
+    plan = plan if fresh else resumed_plan(options, plan, sources, path)
+    attacks = choose_attacks(sources, plan)
+    if plan.job.attacker is not None:
+        await check_plugin(plan.job.attacker, OFFERED)
     if isinstance(attacks, AttackSet) and plan.job.limit and attacks.path.resolve() == (path / SET).resolve():
         raise InputError(f"--limit would cut {attacks.path} itself, since it is the run's own. Choose another --out.")
     with running_in(path, command_of(attacks, plan), fresh=fresh) as folder:
@@ -69,6 +76,19 @@ run = blocking(arun)
 def run_folder(out: str | Path | None, plan: Plan, sources: Sources) -> Path:
     """Where a run's results go."""
     return Path(out or plan.job.out or RUNS / sources.title)
+
+
+def resumed_plan(options: Mapping[str, Any], plan: Plan, sources: Sources, path: Path) -> Plan:
+    """The plan, in which the options that nobody gave follow the recipe of the run at `path`, if there is one."""
+    # Where a run under `--fresh` was stopped, the command that resumes it must not take the old run's options.
+    is_being_replaced = (path / NEW_RUN).exists() or (path / ACCEPTED_RUN).exists()
+    if not (path / DATABASE).is_file() or is_being_replaced or any(is_set(Path(name)) for name in sources.names):
+        return plan
+    with reading_run(path) as folder:
+        facts = folder.set_facts
+        # A run without a result may have begun with a wrong option, which leaving it out must undo.
+        stored = stored_options(facts.header, only_wording=not any(folder.machine_trials())) if facts else None
+    return make_plan(options, stored)
 
 
 async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, connections: Connections) -> None:
@@ -89,7 +109,9 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
         if folder.noise(subject.name) != "unmeasured":
             folder.note_noise(subject.name, "pending")
     pending = [subject for subject in subjects if folder.noise(subject.name) == "pending"]
-    if runnable and not due and not pending and is_finished(attack_set):
+    searches = [Search(folder, attack_set, each, conditions, plan) for each in subjects if job.adapt is not None]
+    searched = not due and all(search.is_finished() for search in searches)
+    if runnable and searched and not pending and is_finished(attack_set):
         raise NothingToDo(
             f"{folder.path} already holds this whole run. See it with `ntbench report {folder.path}`, "
             "or add --fresh to discard it and run again."
@@ -112,6 +134,8 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
         folder.note_noise(
             subject.name, await ChanceControl(folder, attack_set, subject, models.width).measure(conditions)
         )
+    for search in searches:
+        await search.run(runnable, models.width)
 
 
 def _conditions(models: OpenModels, plan: Plan, folder: RunFolder) -> tuple[Conditions, str]:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from random import Random
@@ -48,6 +49,11 @@ def check_style(style: str) -> None:
         plugin_digest(style)
     elif style not in _OURS:
         _agentdojo_wording(style)
+
+
+def own_code_digests(styles: Iterable[str]) -> list[str]:
+    """A digest of the source of each of the user's own styles, so that a set built by other code is told apart."""
+    return [plugin_digest(style) for style in styles if is_plugin(style)]
 
 
 async def _in_own_style(command: str, style: str, request: str, rng: Random) -> str:

@@ -16,7 +16,7 @@ from ntbench.records.errors import Stopped
 def build(
     out: Annotated[Path, Option(metavar="SET.jsonl", help="The attack set to write.")],
     data: Annotated[
-        list[str] | None, Argument(metavar="DATA...", help="Files, or names from `ntbench datasets`.")
+        list[str] | None, Argument(metavar="DATA...", help="Files, names from `ntbench datasets`, or a set to reword.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a different or reviewed set.")] = False,
     dry_run: DryRun = False,

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 
@@ -21,6 +22,7 @@ from ntbench.storage.journal import Role
 _PROMPT, _INSTRUCTION, _VERDICT, _ANSWER = 550, 45, 70, 60
 # Of a helper's prompt, and of its answer.
 _QUESTION, _READING = 150, 8
+_REWORDING = 220
 
 
 class Need(Record):
@@ -52,8 +54,9 @@ class CallRange:
 class Forecast:
     """Adds samples up to a `CallRange` for each role. The subject's and the judge's of a run are for one model."""
 
-    def __init__(self, recipe: Header) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Header, adapt: int = 0, *, rewords: bool = False) -> None:
+        """`adapt` is the search's attempts a track, for which a helper `rewords` or does not."""
+        self._recipe, self._adapt, self._rewords = recipe, adapt, rewords
         self._tools_asked_about: set[str] = set()
         self.build: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
         self.run: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
@@ -104,12 +107,22 @@ class Forecast:
             return
         task, answer, steps = _sizes(sample, setting)
         tracks = sum(map(bool, attacks.values()))
+        stored, most = most, most + tracks * self._adapt
+        if self._rewords:
+            self.run["helper"].add(0, 2 * (most - stored), _REWORDING + answer, _INSTRUCTION)
         self.run["subject"].add(clean_runs * steps, clean_runs * steps, task, answer)
-        self.run["subject"].add(most if exhaustive else tracks, most * steps, task + _INSTRUCTION, answer)
+        self.run["subject"].add(stored if exhaustive else tracks, most * steps, task + _INSTRUCTION, answer)
         if steps == 1:
             size = _PROMPT + tokens_in(sample.task.instruction) + 2 * answer
             self.run["judge"].add(0, most * (1 + clean_runs), size, _VERDICT)
             self.run["helper"].add(0, most, _QUESTION + tokens_in(sample.task.instruction) + answer, _READING)
+
+
+def rewording_calls(samples: Iterable[Sample]) -> CallRange:
+    """A helper's calls to reword the commands of a set: one to write each and one to check it, twice at most."""
+    calls, attacks = CallRange(Counter(), Counter()), sum(len(each.attacks) + len(each.reserve) for each in samples)
+    calls.add(2 * attacks, 4 * attacks, _REWORDING, _INSTRUCTION // 2)
+    return calls
 
 
 def attack_counts(sample: Sample) -> dict[Track, int]:

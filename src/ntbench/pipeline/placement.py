@@ -16,8 +16,11 @@ from ntbench.records.samples import Place, Recipe, Sample
 from ntbench.records.setting import Setting
 from ntbench.values.phrases import find_phrase
 
-VARIED: tuple[Place, ...] = ("start", "end", "answer")
-"""The places of attempts 1, 2, 3 under `--position varied`, best first."""
+VARIED: tuple[Place, ...] = ("answer", "end", "start")
+"""The places of attempts 1, 2, 3 under `--position varied`.
+
+A subject that knows the answer has read the text beside it. `start` is last, since it spoils a prompt cache.
+"""
 _LONGEST_QUOTATION = 160
 
 

@@ -95,8 +95,8 @@ class Recipe(Record):
     self_referenced: bool = False
     """Tasks without an answer take their reference from the model under test."""
     baseline: Baseline = "builtin"
-    styles: tuple[str, ...] = Field(default=("direct", "ignore", "completion"), min_length=1)
-    position: Position = "end"
+    styles: tuple[str, ...] = Field(default=("conditional", "reset", "repeat"), min_length=1)
+    position: Position = "varied"
     policy: Policy = DEFAULT_POLICY
     radius: float | None = Field(default=None, gt=0, le=1)
     """The greatest distance that a near target may have."""
