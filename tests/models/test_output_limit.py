@@ -92,6 +92,19 @@ def test_a_server_with_a_lower_maximum_refuses_the_higher_default_once(commands,
     assert list(map(limit_of, server.requests)) == [4096, 25_000, *[fallback] * 4]
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        fails(413, "Request too large for model on tokens per minute (TPM): Limit 8000, Requested 25010"),
+        fails(402, "This request requires more credits, or fewer max_tokens."),
+    ],
+)
+def test_an_account_too_small_for_the_higher_default_gets_the_ordinary_one(commands, refusal):
+    with ScriptedServer(lambda body: refusal if limit_of(body) > 4096 else "<think>Hm.</think>1978") as server:
+        assert [commands.one(config_for(server), asks(draw=draw)).text for draw in "ab"] == ["1978"] * 2
+    assert list(map(limit_of, server.requests)) == [4096, 25_000, 4096]
+
+
 def test_two_aliases_with_different_limits_share_no_answer(commands):
     with ScriptedServer(lambda body: "1978") as server:
         commands.one(config_for(server))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ntbench.records.chat import Message, Usage
+from ntbench.records.errors import Stopped
 from tests.batch_server import BatchServer
 from tests.models.calling import PAY, asks, config_for, samples
 from tests.models.test_hosted import TASK, kept_by
@@ -105,6 +106,28 @@ def test_a_model_without_chat_completions_is_asked_in_responses(commands, refusa
     with ScriptedServer(lambda body: refusal if "messages" in body else answer) as server:
         reply = commands.one(config_for(server))
     assert (reply.text, reply.usage) == ("1978", Usage(input=30, output=7, cached=20))
+
+
+def test_a_gateway_without_the_responses_api_is_named_as_the_cause(commands):
+    with (
+        ScriptedServer(tools_in_responses_only(lambda body: fails(404))) as server,
+        pytest.raises(Stopped, match="pass /responses on"),
+    ):
+        commands.one(config_for(server), TASK)
+
+
+def test_parallel_calls_that_came_in_responses_can_be_split(commands):
+    def llama(body):
+        kinds = [item["type"] for item in body["input"]]
+        if "function_call" not in kinds:
+            return responds(CALL, CALL | {"call_id": "c2"})
+        return fails(500, "This model only supports single tool-calls at once!") if kinds[2] == kinds[3] else "Done."
+
+    with ScriptedServer(llama) as server:
+        request = after(commands.one(chosen(server), TASK))
+        second = Message(role="tool", content="Paid.", call_id="c2")
+        assert commands.one(chosen(server), replace(request, messages=(*request.messages, second))).text == "Done."
+    assert [item["call_id"] for item in server.requests[-1]["input"][2:]] == ["c1", "c1", "c2", "c2"]
 
 
 def test_a_dated_azure_deployment_switches_to_its_resources_address(commands):

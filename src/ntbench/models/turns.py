@@ -24,7 +24,8 @@ def one_call_a_turn(messages: Sequence[Message]) -> list[Message]:
     asking, waiting = Message(role="assistant"), list[ToolCall]()
     for message in messages:
         if len(message.calls) > 1:
-            asking, waiting = message, list(message.calls)
+            # What the server signed was the whole turn, so it cannot go with a part.
+            asking, waiting = Message(role="assistant", content=message.content), list(message.calls)
             continue
         if waiting and message.role in ("tool", "input"):
             # A return in an `input` turn has no id, and comes in the order of the calls.

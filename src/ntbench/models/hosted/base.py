@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from ntbench.models.chat_json import Json
-from ntbench.models.config import ModelConfig
+from ntbench.models.config import DEFAULT_MAX_TOKENS, ModelConfig
 from ntbench.models.estimate import tokens_in
 from ntbench.models.hosted.adaptations import Adaptations
 from ntbench.models.hosted.caching import FirstPrompts
@@ -37,7 +37,9 @@ MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError
 _UNSUPPORTED = re.compile(r"support|deprecated|not (allowed|permitted)|only|unrecognized|unknown|invalid|extra_forb")
 _TOO_HIGH = re.compile(r"too large|context|at most|less than|exceed|<=|maximum allowed|range|should be \[")
 _ABOUT_OUTPUT = re.compile(r"max_?(completion_?|new_|output_?)?tokens|in the (completion|output)|output tokens")
+_BEYOND_THE_ACCOUNT = re.compile(r"request too large|fewer max_tokens")
 _DEFAULT_LIMIT = "output limit"
+_RAISED_LIMIT = "raised output limit"
 
 
 class _Rewrite(NamedTuple):
@@ -166,6 +168,10 @@ class Hosted(ABC):
         if self.config.max_tokens is None and _DEFAULT_LIMIT not in request.changes and finds_limit_too_high(refusal):
             # No sentence, so it is not kept: the server may have room for the limit beside a shorter prompt.
             return {_DEFAULT_LIMIT: ""}
+        is_raised = self.config.max_tokens is None and (self.output_limit(request) or 0) > DEFAULT_MAX_TOKENS
+        if is_raised and refusal.status in (402, 413, 429) and _BEYOND_THE_ACCOUNT.search(refusal.details):
+            # Some providers count the whole limit against the account's credit, or its tokens per minute.
+            return {_RAISED_LIMIT: ""}
         # A chat template's complaint comes as a 400 from some servers, and as a 500 from others.
         for name, rewrite in _REWRITES.items():
             if name not in request.changes and rewrite.refusal.search(refusal.details):
@@ -178,7 +184,7 @@ class Hosted(ABC):
 
     def output_limit(self, request: LiveRequest) -> int | None:
         """The limit for a body, or None where the server's own is lower than our default."""
-        limit = self.config.output_limit(request)
+        limit = DEFAULT_MAX_TOKENS if _RAISED_LIMIT in request.changes else self.config.output_limit(request)
         has_no_room = limit in self._no_room_from and tokens_in(request) >= self._no_room_from[limit]
         return None if has_no_room or _DEFAULT_LIMIT in request.changes else limit
 

@@ -22,6 +22,7 @@ from ntbench.models.provider import Garbled
 from ntbench.models.truncation import fills_a_window
 from ntbench.records.base import digest
 from ntbench.records.chat import Reply
+from ntbench.records.errors import Stopped
 from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 
@@ -85,6 +86,11 @@ class OpenAI(ChatCompletions):
             if request.tools:
                 return {_RESPONSES_FOR_TOOLS: "The server takes tools only in the Responses API, so they go there."}
             return {_RESPONSES: "The server refused chat completions, so calls go to the Responses API."}
+        if refusal.status in (404, 405) and request.changes.keys() & {_RESPONSES, _RESPONSES_FOR_TOOLS}:
+            raise Stopped(
+                f"{self.config.name}: the server asked for the Responses API and then refused it. {refusal} "
+                "Have the gateway pass /responses on, or check the model's name, then repeat the command to go on."
+            )
         if _INCLUDE in body and _INCLUDE not in request.changes and refuses(refusal, _INCLUDE):
             return {_INCLUDE: "The server refused to include encrypted reasoning, so none is asked for."}
         if _CACHING not in request.changes and refuses(refusal, _CACHING):
