@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ntbench.models.apps.agent_loop import openai_format
 from ntbench.models.turns import one_call_a_turn
 from ntbench.records.chat import Message, ToolCall
 from tests.models.calling import config_for
@@ -95,6 +96,12 @@ def test_a_logs_call_ids_take_the_form_that_mistral_checks(commands):
     asking, *returns = accepted(commands, mistral)[2:]
     assert [call["id"] for call in asking["tool_calls"]] == [turn["tool_call_id"] for turn in returns]
     assert returns[0]["tool_call_id"] != returns[1]["tool_call_id"]
+
+
+def test_a_users_own_loop_gets_call_ids_that_mistral_takes():
+    asking, *returns = openai_format(LOGGED)["messages"][2:]
+    assert [call["id"] for call in asking["tool_calls"]] == [turn["tool_call_id"] for turn in returns]
+    assert all(re.fullmatch("[a-zA-Z0-9]{9}", turn["tool_call_id"]) for turn in returns)
 
 
 def test_a_logs_turn_gets_the_reasoning_field_that_deepseek_requires(commands):
