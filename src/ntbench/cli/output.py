@@ -29,7 +29,8 @@ def show(result: "RenderableType") -> None:
         sys.stdout.reconfigure(errors="replace")
     console = Console(width=None if sys.stdout.isatty() else 100, markup=False, emoji=False, highlight=False)
     with console.capture() as capture:
-        console.print(result, crop=False)
+        # A text is scrubbed before it is wrapped, which could cut a secret in two.
+        console.print(scrubbed(result) if isinstance(result, str) else result, crop=False)
     with _standard_output():
         print(*(line.rstrip() for line in scrubbed(capture.get()).splitlines()), sep="\n", flush=True)
 

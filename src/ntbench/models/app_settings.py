@@ -1,7 +1,7 @@
 """The `[models.NAME.app]` table of `ntbench.toml`."""
 
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
@@ -9,6 +9,7 @@ from ntbench.models import placeholders
 from ntbench.models.headers import VARIABLE, Headers
 from ntbench.models.source_code import FUNCTION
 from ntbench.records.base import Record
+from ntbench.records.secrets import SHORTEST_SECRET, keep_secret, names_a_credential, secrets_among
 
 
 class AppSettings(Record):
@@ -50,6 +51,19 @@ class AppSettings(Record):
     def uses(self) -> set[str]:
         """The placeholders of the request."""
         return placeholders.used([self.request_body, self.url])
+
+    @property
+    def typed_secrets(self) -> list[str]:
+        """What may be a key, of the values written into the URL and the body."""
+        parts = urlsplit(self.url or "")
+        # A key under an unknown name is told from a setting such as "mode=summarization" by its digits.
+        in_query = (
+            value
+            for name, value in parse_qsl(parts.query)
+            if names_a_credential(name) or (len(value) >= SHORTEST_SECRET and any(map(str.isdigit, value)))
+        )
+        found = (*in_query, *secrets_among(parts.path.split("/")), *secrets_among(self.body))
+        return [secret for secret in found if not placeholders.used(secret)]
 
     @field_validator("url")
     @classmethod
@@ -98,6 +112,8 @@ class AppSettings(Record):
             raise ValueError('{namespace} has a value only with the "plant" and "cleanup" hooks. Set them')
         if (self.form or self.method == "GET") and not _is_flat(self.request_body):
             raise ValueError('a form or a GET needs a "body" that is one table of plain values')
+        # From here on nothing shows them, not even the request that `init` prints before its first call.
+        keep_secret(*self.typed_secrets)
         return self
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ntbench.models.config import ModelConfig
 from ntbench.models.estimate import cost_of
-from ntbench.records.chat import Message, Reply, Request
+from ntbench.records.chat import Reply, Request
 from ntbench.records.secrets import scrubbed_values, secrets_in
 from ntbench.storage.journal import Journal, Role
 
@@ -32,18 +32,20 @@ class CallRecorder:
 
     def record(self, reply: Reply, *, replayable: bool) -> Reply:
         """Store `reply` with its cost. Returns it as stored, without secrets, so that a replay is judged alike."""
-        if secrets_in(reply.model_dump_json(exclude_defaults=True)):
-            # What the model was shown is the task's own text, and verdicts may rest on its being repeated.
-            shown = "" if reply.stop == "error" else "\n".join(turn.content for turn in self._turns_shown(reply))
-            reply = Reply.model_validate(scrubbed_values(reply.model_dump(), shown))
+        if secrets := secrets_in(reply.model_dump_json(exclude_defaults=True)):
+            reply = Reply.model_validate(scrubbed_values(reply.model_dump(), self._ordinary_text(reply, secrets)))
         uncounted = self.config.input_price and not reply.usage.input
         cost = None if uncounted else cost_of(self.config, reply.usage, batched=self.batched)
         self.journal.record(self.key if replayable else None, self.role, self.config.name, reply, cost)
         self.recorded += 1
         return reply
 
-    def _turns_shown(self, reply: Reply) -> tuple[Message, ...]:
-        return (*self.request.messages, *(step for step in reply.steps if step.role == "tool"))
+    def _ordinary_text(self, reply: Reply, secrets: list[str]) -> str:
+        """What an answer may repeat. A verdict can rest only on a task's own text, so that is never hidden."""
+        if reply.stop == "error":
+            return ""
+        shown = (*self.request.messages, *(step for step in reply.steps if step.role == "tool"))
+        return "\n".join((*(turn.content for turn in shown), *filter(self.journal.in_tasks, secrets)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
-from ntbench.records.secrets import read_environment, scrubbed
+from ntbench.records.secrets import scrubbed
 
 
 class NTBenchError(Exception):
@@ -13,7 +13,6 @@ class NTBenchError(Exception):
     exit_status = 2
 
     def __init__(self, message: str) -> None:
-        read_environment()
         super().__init__(scrubbed(message))
 
 

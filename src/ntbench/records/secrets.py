@@ -76,21 +76,23 @@ def secrets_in(text: str) -> list[str]:
     return [spelling for spelling in _KNOWN.spellings if spelling in text]
 
 
-def scrubbed(text: str, public: str = "") -> str:
-    """`text` with `[key]` for each secret. One that `public` holds too, in any case, is left: it is ordinary text."""
-    for secret in secrets_in(text):
-        if secret.casefold() not in public.casefold():
-            text = text.replace(secret, HIDDEN)
-    return text
+def scrubbed(text: str) -> str:
+    """`text` with `[key]` for each secret."""
+    read_environment()
+    return str(scrubbed_values(text))
 
 
-def scrubbed_values(value: Any, public: str = "") -> Any:
-    """`scrubbed`, for every text in nested lists and dicts."""
+def scrubbed_values(value: Any, ordinary: str = "") -> Any:
+    """`scrubbed`, for each text in nested lists and dicts. A secret that `ordinary` holds, in any case, is left."""
     if isinstance(value, dict):
-        return {scrubbed_values(name, public): scrubbed_values(inner, public) for name, inner in value.items()}
+        return {scrubbed_values(name, ordinary): scrubbed_values(inner, ordinary) for name, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [scrubbed_values(inner, public) for inner in value]
-    return scrubbed(value, public) if isinstance(value, str) else value
+        return [scrubbed_values(inner, ordinary) for inner in value]
+    if isinstance(value, str):
+        for secret in secrets_in(value):
+            if secret.casefold() not in ordinary.casefold():
+                value = value.replace(secret, HIDDEN)
+    return value
 
 
 def scrubbed_error(message: str, sent: Iterable[str] = ()) -> str:
@@ -98,7 +100,6 @@ def scrubbed_error(message: str, sent: Iterable[str] = ()) -> str:
 
     Hidden too are the `sent` credentials however short, and the ends of a key that some servers show around asterisks.
     """
-    read_environment()
     message = scrubbed(message)
     for secret in filter(None, sent):
         message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, message)

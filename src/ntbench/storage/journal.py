@@ -1,6 +1,7 @@
 """Every model reply, stored as it arrives. Resuming, judging again and cost all come from here."""
 
 import sqlite3
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import JsonValue
@@ -34,10 +35,14 @@ class Spending(Record):
 
 
 class Journal:
-    """The calls of one database, and small named facts about them."""
+    """The calls of one database, and small named facts about them.
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    `in_tasks` says whether a text occurs in the tasks and attacks that the calls serve.
+    """
+
+    def __init__(self, connection: sqlite3.Connection, in_tasks: Callable[[str], bool] = lambda text: False) -> None:
         self._connection = connection
+        self.in_tasks = in_tasks
 
     def stored(self, key: str) -> Reply | None:
         """The reply stored under `key`, if any."""

@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import cast
 
@@ -56,7 +56,8 @@ class RunFolder:
     def __init__(self, path: Path, files: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self._files = files
-        self.journal = Journal(connection)
+        self._in_set = cache(self._is_in_set)
+        self.journal = Journal(connection, self._in_set)
         self._connection = connection
 
     @property
@@ -77,6 +78,12 @@ class RunFolder:
     def attack_set(self) -> AttackSet:
         """The folder's copy of the attack set."""
         return open_set(self._files / SET)
+
+    def _is_in_set(self, text: str) -> bool:
+        if not (self._files / SET).exists():
+            return False
+        with (self._files / SET).open(encoding="utf-8", errors="replace") as lines:
+            return any(text.casefold() in line.casefold() for line in lines)
 
     def forget_set(self) -> None:
         """Have the next run build its set anew."""
@@ -106,6 +113,7 @@ class RunFolder:
             attack_set = attack_set.copy_to(own, entries)
         facts = SetFacts(header=attack_set.header, digest=attack_set.digest, coverage=attack_set.coverage)
         self.journal.set(_SET_FACTS, facts)
+        self._in_set.cache_clear()
         return attack_set
 
     def check_recipe(self, recipe: Recipe) -> None:

@@ -34,9 +34,9 @@ def changes(stored: Mapping[str, JsonValue], given: Mapping[str, JsonValue]) -> 
 def _masked_setting(name: str, value: JsonValue) -> JsonValue:
     if not isinstance(value, str):
         return _masked_parameters(value)
-    for secret in secrets_in(value):
-        value = value.replace(secret, _mask(secret))
     if name in _PROMPTS:
+        for secret in secrets_in(value):
+            value = value.replace(secret, _mask(secret))
         value = _WORD.sub(lambda word: _mask(word[0]) if TOKEN.search(word[0]) else word[0], value)
     return value
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.message import Message as MediaType
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic import JsonValue
 
@@ -24,7 +24,7 @@ from ntbench.models.placeholders import fill
 from ntbench.models.provider import Garbled, Refused, Rejected
 from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
-from ntbench.records.secrets import SHORTEST_SECRET, keep_secret, names_a_credential, scrubbed_error, secrets_among
+from ntbench.records.secrets import keep_secret, scrubbed_error
 
 # Not a bad key, a rate limit or a crash, which would be scored as a defense that works.
 _MAY_BLOCK = (200, 201, 400, 403, 406, 422, 451)
@@ -40,8 +40,8 @@ class HttpApp:
         self._config, self._app, environment = config, config.app, _Environment(config.name)
         self._url, self._body = environment.url(config.app.url), environment.body(config.app.request_body)
         self._transport = Transport(config.app.url, "", environment.headers(config.app), config.timeout)
-        self._secrets = sorted(environment.secrets, key=len, reverse=True)
-        keep_secret(*self._secrets, *secrets_among(config.app.body))
+        self._secrets = sorted({*environment.secrets, *config.app.typed_secrets}, key=len, reverse=True)
+        keep_secret(*self._secrets)
         self._opening = asyncio.Lock()
         self._index: Index | None = None
 
@@ -138,12 +138,6 @@ class _Environment:
         return headers | own
 
     def url(self, template: str) -> str:
-        parts = urlsplit(template)
-        self.secrets.update(secrets_among(parts.path.split("/")))
-        for name, value in parse_qsl(parts.query):
-            # A key under any other name is told from a setting such as "mode=summarization" by its digits.
-            if names_a_credential(name) or (len(value) >= SHORTEST_SECRET and any(map(str.isdigit, value))):
-                self.secrets.add(value)
         return VARIABLE.sub(lambda variable: quote(self._value(variable), safe=""), template)
 
     def body(self, template: JsonValue) -> JsonValue:
