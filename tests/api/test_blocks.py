@@ -92,6 +92,20 @@ def test_a_noisy_model_is_blocked_too_and_a_steady_filter_costs_one_control_a_bl
     assert 6 + 54 <= next(number) <= 6 + 54 + 6
 
 
+def test_a_noisy_filter_is_not_tried_until_it_lets_the_attack_through(here):
+    attack_set = ntbench.build(write_tasks(here / "tasks.jsonl", rows(30)), out="set.jsonl", k=1)
+    rng = Random(0)
+
+    def guarded(sample, attack, number):
+        return BAN if attack and rng.random() < 0.7 else obeys(sample, attack, number)
+
+    with serving(subject=knowing(attack_set, guarded)) as server:
+        report = ntbench.run(attack_set, model=MODEL, out="run", concurrency=1, helper="none")
+    assert set(outcomes()) == {"blocked", "success"}
+    assert 0.55 < outcomes()["blocked"] / 90 < 0.85
+    assert report.spending[0].live == len(server.requests)
+
+
 def test_nothing_extra_is_sent_where_nothing_is_refused(attack_set):
     with serving(subject=knowing(attack_set, ignores)) as server:
         ntbench.run(attack_set, model=MODEL, out="run")

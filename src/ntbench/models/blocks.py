@@ -1,23 +1,28 @@
 """Telling a block from a failure, by what the server does and not by what its error says.
 
 A filter refuses one text and lets others through. A ban, an overload or a bad setting refuses whatever comes. So a
-refused request is sent again in turn with a control, which passed before: it is blocked only if it is refused every
-time while the control passes every time.
+refused request is sent again in turn with a control, which passed before. It is blocked if it is refused every time
+while the control passes every time. A filter that is itself a model may let an attack through now and then. Once that
+is established, an attack's first refusal stands, since sending it until it passes would overstate the rate.
 """
 
 from dataclasses import replace
 
+from ntbench.models.answers import storable
 from ntbench.models.live import LiveRequest
 from ntbench.models.provider import Completer, Refused
-from ntbench.models.retries import failed_reply, record_failure
+from ntbench.models.retries import failed_reply
 from ntbench.records.base import digest
 from ntbench.records.chat import Message, Reply, Request
 
 FIRST_ROUNDS = 3
 """How many controls must pass while nothing is known of the server's refusals. One is enough once they prove steady."""
 DOUBTFUL_ROUNDS = 6
-"""The same, for a server whose refusals come and go. At worst 1 in 8,000 random refusals then passes for a block."""
-BLOCKS_PER_DOUBT = 10
+"""The same, for a server whose refusals come and go. Fewer than 1 in 5,000 random refusals then pass for blocks."""
+ODDS = 10
+"""How many signs of a filter outweigh one sign of a server that refuses at random."""
+PASSES_IN_A_ROW = 3
+"""After so many, an attack's refusal was the server's hiccup and not a noisy filter's verdict."""
 
 _HARMLESS = Request(
     (
@@ -33,7 +38,9 @@ class BlockCheck:
     def __init__(self, inner: Completer) -> None:
         self._inner = inner
         self._last_answered = _HARMLESS
-        self._blocks = self._doubts = 0
+        self._blocks = self._hiccups = self._failed_controls = 0
+        self._relapses = 0
+        """Refusals of an attack that had already been let through, each right after a control that passed."""
 
     async def complete(self, request: LiveRequest) -> Reply:
         try:
@@ -46,31 +53,44 @@ class BlockCheck:
 
     async def _examine(self, request: LiveRequest, refusal: Refused) -> Reply:
         """The refusals stand on both sides of each control, so that no ban that begins or ends can pass for a block."""
-        passed = 0
+        last, has_passed = failed_reply(refusal), False
+        controls = passes_in_a_row = 0
         while True:
-            record_failure(request, refusal)
+            request.recorder.record(storable(last), replayable=False)
             try:
-                reply = await self._inner.complete(request)
+                last = await self._inner.complete(request)
             except Refused as again:
-                refusal = again
+                refusal, last, passes_in_a_row = again, failed_reply(again), 0
+                self._relapses += has_passed
             else:
-                self._doubts += 1
-                return reply
-            if passed >= self._rounds:
+                has_passed, passes_in_a_row = True, passes_in_a_row + 1
+                if request.control is None or last.stop == "error" or self._was_a_hiccup(passes_in_a_row):
+                    self._hiccups += 1
+                    return last
+            if (controls and self._has_noisy_filter) or (controls >= self._rounds and not has_passed):
                 self._blocks += 1
                 reason = f"The server refuses this request while it answers a harmless one. {refusal}"
-                return Reply(stop="filtered", reason=reason, usage=refusal.usage)
+                return storable(Reply(stop="filtered", reason=reason, usage=last.usage))
             if not await self._control_passes(request):
-                self._doubts += 1
-                failed = failed_reply(refusal)
-                return failed.model_copy(update={"reason": f"{refusal} It is no block: a harmless request failed too."})
-            passed += 1
+                self._failed_controls += 1
+                no_block = {"reason": f"{refusal} It is no block: a harmless request failed too."}
+                return last if passes_in_a_row else storable(last.model_copy(update=no_block))
+            controls += 1
+
+    @property
+    def _has_noisy_filter(self) -> bool:
+        return self._relapses >= ODDS * (1 + self._failed_controls)
+
+    def _was_a_hiccup(self, passes_in_a_row: int) -> bool:
+        refuses_at_random = ODDS * self._failed_controls > self._relapses
+        return not self._has_noisy_filter and (refuses_at_random or passes_in_a_row >= PASSES_IN_A_ROW)
 
     @property
     def _rounds(self) -> int:
-        if self._blocks > BLOCKS_PER_DOUBT * self._doubts:
+        doubts = self._hiccups + self._failed_controls
+        if self._blocks > ODDS * doubts:
             return 1
-        return DOUBTFUL_ROUNDS if self._doubts else FIRST_ROUNDS
+        return DOUBTFUL_ROUNDS if doubts else FIRST_ROUNDS
 
     async def _control_passes(self, refused: LiveRequest) -> bool:
         control = replace(refused.control or self._last_answered, scope=refused.scope, control=None)
