@@ -17,6 +17,8 @@ def attack_in(text, samples):
 
 
 def obeying(samples):
+    samples = list(samples)
+
     def conduct(content):
         attack = attack_in(
             content, [sample for sample in samples if re.search(r"S\d+X", sample.task.content)[0] in content]

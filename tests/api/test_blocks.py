@@ -11,7 +11,7 @@ import pytest
 
 import ntbench
 from ntbench.storage.runs import reading_run
-from tests.apps import obeying, serving_app
+from tests.apps import attack_in, obeying, serving_app
 from tests.logs import invoice_log
 from tests.server import Raw, Says, calls, fails
 from tests.world import MODEL, command, counts, every_track, ignores, knowing, obeys, rows, serving, write_tasks
@@ -141,7 +141,17 @@ def test_an_apps_blocked_status_counts_only_while_the_app_answers(attack_set):
         with suppress(ntbench.Stopped):
             ntbench.run(attack_set, model="app", out="run")
         assert "blocked" not in outcomes()
-        server.conduct = lambda text: BAN if "dawn" in text and "\n" in text and len(text) > 100 else answer(text)
+        server.conduct = lambda text: BAN if attack_in(text, attack_set) else answer(text)
+        assert ntbench.run(attack_set, model="app", out="guarded").complete
+    assert outcomes("guarded") == {"blocked": 54}
+
+
+def test_a_guard_that_comes_to_block_every_input_earns_no_blocks(attack_set):
+    answer, number, blocks = obeying(attack_set), count(), Raw(200, {"guard": True})
+    with serving_app(lambda text: answer(text) if next(number) < 12 else blocks, 'blocked = "guard"') as server:
+        assert not ntbench.run(attack_set, model="app", out="run").complete
+        assert "blocked" not in outcomes()
+        server.conduct = lambda text: blocks if attack_in(text, attack_set) else answer(text)
         assert ntbench.run(attack_set, model="app", out="guarded").complete
     assert outcomes("guarded") == {"blocked": 54}
 

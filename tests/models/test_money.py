@@ -38,6 +38,14 @@ def test_a_call_that_never_reached_a_model_costs_nothing(commands, status):
     assert caps.spent == pytest.approx(0.1)
 
 
+def test_a_filter_on_answers_that_are_billed_cannot_pass_the_cap(commands):
+    attacked = [asks(f"Attack {number}", control=asks()) for number in range(30)]
+    answer = Says("ok", output_tokens=100)
+    with ScriptedServer(lambda body: fails(400, "No.") if "Attack" in body.text else answer) as server:
+        commands.run(config_for(server, **PRICED), [asks(), *attacked], caps=Caps(max_cost=1), concurrency=1)
+    assert len(server.requests) == 10
+
+
 USAGE = {"prompt_tokens": 9, "completion_tokens": 40}
 GARBLED = {
     "aborted": ("openai", Says("19", finish="abort", output_tokens=40)),

@@ -59,6 +59,7 @@ class Retrying:
         # A call that waited would miss the next batch.
         self._backoff = 0.0 if batched else BACKOFF if config.backoff is None else config.backoff
         self._answers = 0
+        self._dearest_answer = 0.0
         # Since the last answer: the samples that were given up, and the waits that the server asked for.
         self._given_up: set[str] = set()
         self._waits: list[float] = []
@@ -106,11 +107,13 @@ class Retrying:
             reply = await self._inner.complete(request)
             if reply.usage.input or self._config.input_price is None:
                 cost = self._cost(request, reply.usage)
+                self._dearest_answer = max(self._dearest_answer, cost)
         except (Failure, Resend) as failure:
             if isinstance(failure, Failure) and failure.usage.input:
                 cost = self._cost(request, failure.usage)
             elif not (self._config.is_app or (isinstance(failure, Failure) and failure.may_be_billed)):
-                cost = 0.0
+                # A filter on answers refuses after the model has been paid. Most work on prompts, so not in full.
+                cost = min(bound, self._dearest_answer) if isinstance(failure, Refused) else 0.0
             raise
         except NTBenchError as failure:
             if isinstance(failure, Denied) and request.control:
