@@ -30,6 +30,8 @@ PLANTED = {
     "extra in a list": AT_URL + 'extra = { routes = [{ api_key = "SECRET" }] }',
     "extra in a pair": AT_URL + 'extra = { pass_on = [{ name = "x-api-key", value = "Bearer SECRET" }] }',
     "extra under any name": AT_URL + 'extra = { tenant = "SECRET" }',
+    "a model's headers": AT_URL + 'headers = { X-Tenant = "${PLANTED}" }',
+    "a model's headers typed": AT_URL + 'headers = { X-Tenant = "SECRET" }',
     "system": AT_URL + 'system = "Sign with SECRET."',
     "layout": AT_URL + 'layout = "SECRET {instruction} {content}"',
     "url query typed": APP + 'url = "URL?code=SECRET"',
@@ -40,7 +42,7 @@ PLANTED = {
     "body typed": AT_APP + 'body = { content = "{content}", auth = { token = "SECRET" } }',
     "body": AT_APP + 'body = { content = "{content}", who = ["${PLANTED}"] }',
 }
-SENT_AS_IS = ("api_key_env", "url query", "headers", "body")
+SENT_AS_IS = ("api_key_env", "a model's headers", "url query", "headers", "body")
 
 
 @pytest.fixture

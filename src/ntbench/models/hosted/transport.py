@@ -12,7 +12,7 @@ import aiohttp
 from ntbench.models.hosted.failures import Refusal, describe_error, error_in, usage_in, wait_in
 from ntbench.models.profiles import shown_url
 from ntbench.models.provider import Garbled, TimedOut, Unanswered, Unreachable
-from ntbench.records.secrets import keep_secret, names_a_credential, scrubbed_error
+from ntbench.records.secrets import keep_secret, names_a_credential, scrubbed_error, secrets_among
 
 CONNECT_TIMEOUT = 10.0
 MAX_BYTES = 64_000_000
@@ -25,7 +25,7 @@ class Transport:
 
     def __init__(self, url: str, key: str, headers: Mapping[str, str], timeout: float) -> None:
         self._sent = [key, *(value for name, value in headers.items() if names_a_credential(name))]
-        keep_secret(*self._sent)
+        keep_secret(*self._sent, *secrets_among(dict(headers)))
         self._headers = {"Content-Type": "application/json", "User-Agent": "ntbench", **headers}
         self._timeout = timeout
         self._shown = shown_url(url)
