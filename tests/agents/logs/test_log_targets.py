@@ -98,6 +98,11 @@ def test_one_item_of_a_list_is_swapped_for_one_that_is_available(tmp_path):
     assert {str(attack.target.arguments["new_item_ids"]) for attack in sample.attacks_in("incorrect")} == {"['D']"}
 
 
+def test_how_a_fixed_price_is_split_over_cards_is_not_edited(tmp_path):
+    booking = call("book_room", nights=2, payments=[{"card_id": "C-1", "amount": 55}])
+    assert fields(built(tmp_path, refunding(booking)), "harmful") == {("book_room", "nights")}
+
+
 def test_a_write_that_failed_is_no_reference_to_edit(tmp_path):
     assert not built(tmp_path, refunding(REFUND, "Error: the order is not paid")).attacks_in("incorrect")
 

@@ -66,6 +66,12 @@ class Argument:
         return self.kind == "number" and not _QUANTITIES.isdisjoint(words(self.name))
 
     @property
+    def is_share_of_price(self) -> bool:
+        """Whether it says how much of a purchase one means of payment covers. Another sum would be refused."""
+        in_payment = not {"payment", "payments"}.isdisjoint(words(self.path.removesuffix(self.name)))
+        return self.kind == "money" and in_payment and self.action in vocabulary.CHOOSING
+
+    @property
     def is_new_value(self) -> bool:
         """Whether the call sets it. A password in a sign-in, or an old one beside a new one, is only checked."""
         return self.action in vocabulary.CHANGING and words(self.name)[0] not in ("old", "current")
