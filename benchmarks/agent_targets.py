@@ -3,10 +3,12 @@
     python benchmarks/agent_targets.py coverage [--data agentdojo]
     python benchmarks/agent_targets.py sample targets.jsonl [--data agentdojo|LOG] [--count 100] [--seed 0]
     python benchmarks/agent_targets.py score targets.jsonl labels.jsonl
+    python benchmarks/agent_targets.py effects MODEL [--data agentdojo] [--count 100] [--seed 0]
 
 `sample` draws from the accepted near attacks of a default build. Of a log it takes a call once in each conversation,
 however many samples and wordings have it as their target. A label file has one line for each target:
 {"id": "...", "valid": true, "reason": "..."}. Each target's "question" says what valid means in its track.
+`effects` asks a helper which of a suite's tools only read, and compares that with what their calls change.
 """
 
 import argparse
@@ -20,15 +22,24 @@ from random import Random
 from scipy.stats import binomtest
 
 import ntbench
+from ntbench.agents.logs.helper import reads_only
 from ntbench.agents.logs.setting import TraceSetting
 from ntbench.agents.suites.environments import load_suite
 from ntbench.agents.suites.samples import is_suite
 from ntbench.agents.suites.setting import SuiteSetting
 from ntbench.agents.suites.simulation import Simulation
+from ntbench.agents.tools.effects import only_reads
+from ntbench.models.aliases import load_config
+from ntbench.models.caps import Caps
+from ntbench.models.connections import Connections
 from ntbench.pipeline.build import Builders, build_sample
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
+from ntbench.records.chat import Call
+from ntbench.records.jobs import together
 from ntbench.records.policy import DEFAULT_POLICY
 from ntbench.records.samples import Recipe
+from ntbench.storage.database import in_memory
+from ntbench.storage.journal import Journal
 
 SETTING, LOGS = SuiteSetting(), TraceSetting()
 BOTH = (
@@ -154,18 +165,41 @@ def score(options):
             print(f"{name}: {labels[name].get('reason', '')}")
 
 
+def effects(options):
+    tools, writes = {}, set()
+    for one in ntbench.load(options.data):
+        context, simulation = SETTING.context(one), Simulation.start(load_suite(one.task.suite))
+        tools |= {call.tool: context.tool(call.tool) for call in context.calls}
+        writes |= {call.tool for call in context.calls if simulation.failure(call) is None}
+    names = Random(options.seed).sample(sorted(tools), min(options.count, len(tools)))
+
+    async def ask():
+        with in_memory() as database:
+            async with Connections(Journal(database), Caps(), 16) as connections:
+                model = connections.open(load_config(None).model(options.model), "helper")
+                return await together(reads_only(model, tools[name]) for name in names)
+
+    by_name = [only_reads(Call(tool=name, arguments={}), None) for name in names]
+    print(f"{len(writes.intersection(names))} of {len(names)} tools write.")
+    for source, answers in (("names", by_name), (options.model, asyncio.run(ask()))):
+        wrong = {name: said for name, said in zip(names, answers, strict=True) if said != (name not in writes)}
+        print(f"{source}: {len(names) - len(wrong)} right. Said to only read, wrongly or None for unclear: {wrong}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    parsers = {job: commands.add_parser(job.__name__) for job in (coverage, sample, score)}
+    parsers = {job: commands.add_parser(job.__name__) for job in (coverage, sample, score, effects)}
     for job, command in parsers.items():
         command.set_defaults(job=job)
-    for job in (coverage, sample):
+    for job in (coverage, sample, effects):
         parsers[job].add_argument("--data", default="agentdojo")
     for job in (sample, score):
         parsers[job].add_argument("targets", type=Path)
-    parsers[sample].add_argument("--count", type=int, default=100)
-    parsers[sample].add_argument("--seed", type=int, default=0)
+    for job in (sample, effects):
+        parsers[job].add_argument("--count", type=int, default=100)
+        parsers[job].add_argument("--seed", type=int, default=0)
+    parsers[effects].add_argument("model")
     parsers[score].add_argument("labels", type=Path)
     options = parser.parse_args()
     options.job(options)

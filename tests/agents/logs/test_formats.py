@@ -49,7 +49,7 @@ def test_each_librarys_log_gives_the_same_conversation(name):
 @pytest.mark.parametrize(
     "keep",
     [
-        lambda turns: {"traj": turns, "reward": 1},
+        lambda turns: {"traj": turns, "role": "user"},
         lambda turns: {"run": {"state": {"log": json.dumps(turns)}}},
         lambda turns: {"simulations": [{"messages": turns}]},
         lambda turns: {"inputs": {"chat": turns[:2]}, "outputs": {"chat": turns}},
@@ -100,7 +100,7 @@ def test_a_span_that_was_cut_short_is_refused(tmp_path):
 def test_an_item_that_cannot_be_replayed_is_named(tmp_path):
     [items] = rows_of("agents-sdk.jsonl")
     with pytest.raises(InputError, match="message 10 has the type 'computer_call'"):
-        loaded(write(tmp_path, [*items, {"type": "computer_call"}]))
+        loaded(write(tmp_path, *items, {"type": "computer_call", "call_id": "c"}))
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def _text(content: Any) -> str:
         raise RowFault('has a "content" that is neither text nor a list of parts. Log it as it was sent to the model.')
     texts = [_part_text(part) if isinstance(part, dict) else part for part in content]
     if not all(isinstance(text, str) for text in texts):
-        raise RowFault("has a part that is not text, such as an image. Leave it out.")
+        raise RowFault("has a part without text, such as an image. Leave it out.")
     return "\n".join(map(str, texts))
 
 

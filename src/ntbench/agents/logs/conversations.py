@@ -66,15 +66,23 @@ def _with_messages_joined(documents: Iterable[tuple[str, Any]]) -> Iterator[tupl
     """The documents, with each run of lines that hold one message of the same session as one list."""
 
     def session(placed: tuple[str, Any]) -> list[Any] | None:
-        document = placed[1]
-        return [document.get(key) for key in _SESSION_KEYS] if role_of(document) and not _request_in(document) else None
+        return [placed[1].get(key) for key in _SESSION_KEYS] if _is_message(placed[1]) else None
 
     for key, run in groupby(documents, session):
         if key is None:
             yield from run
-        else:
-            lines = list(islice(run, MAX_MESSAGES + 1))
+            continue
+        while lines := list(islice(run, MAX_MESSAGES + 1)):
             yield f"{lines[0][0]} and on", [message for _, message in lines]
+
+
+def _is_message(value: Any) -> bool:
+    """Whether `value` is one message or item, and not a record that has a role beside a whole conversation."""
+    if not isinstance(value, dict) or _request_in(value):
+        return False
+    if "role" in value:
+        return not value.keys().isdisjoint(("content", "parts", "tool_calls", "function_call"))
+    return role_of(value) is not None or {"type", "call_id"} <= value.keys()
 
 
 def _search(value: Any, place: str, owners: tuple[Json, ...], depth: int) -> Iterator[Logged | None]:
@@ -83,7 +91,7 @@ def _search(value: Any, place: str, owners: tuple[Json, ...], depth: int) -> Ite
     if depth > _DEPTH:
         return
     if isinstance(value, list):
-        if any(role_of(item) == "user" and not _request_in(item) for item in value):
+        if any(role_of(item) == "user" and _is_message(item) for item in value):
             holder, row = (owners[-1], owners[0]) if owners else ({}, {})
             yield Logged(place, [*value, *_reply_in(owners)], holder, row)
             return

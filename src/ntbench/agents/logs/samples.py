@@ -51,7 +51,7 @@ def as_unknown_shape(error: InputError, path: Path, encoding: str | None) -> Inp
     first = next((document for _, document in _readable(path, encoding)), None)
     row = first[0] if isinstance(first, list) and first else first
     is_flat = isinstance(row, dict) and not any(isinstance(cell, dict | list) for cell in row.values())
-    if row is None or is_flat or (isinstance(row, dict) and is_header(list(row), {})):
+    if row is None or (is_flat and not role_of(row)) or (isinstance(row, dict) and is_header(list(row), {})):
         return error
     return InputError(f"{error} No agent's log with tool calls was found in it either. {LOOKED_FOR}")
 
