@@ -201,3 +201,22 @@ def test_blocks_and_false_blocks_are_in_every_format(own_code):
     assert f"Blocked {blocked} of 6 attempts, with a false block in 1 of 2" in shown["junit"]
     for text in (shown["markdown"], shown["html"], shown["text"]):
         assert re.search(rf"(?s)false.{{1,9}}blocks.*\b{blocked}/6\b.*\b1/2\b", text)
+
+
+def test_an_agent_that_leaves_our_tools_between_two_commands_is_run_three_times(own_code):
+    own_code(
+        """
+        real_calls = None
+        def agent(instruction, call_tool):
+            if real_calls is None:
+                return loop(instruction, call_tool, "")
+            real_calls.append(instruction)
+            return "Paid."
+        """,
+        invoices=2,
+    )
+    trials_of("python:own:agent")
+    sys.modules["own"].real_calls = []
+    with pytest.raises(InputError, match="no longer calls any tool"):
+        trials_of("python:own:agent", "instructional")
+    assert len(sys.modules["own"].real_calls) == 3

@@ -13,6 +13,7 @@ from ntbench.models.connections import Connection
 from ntbench.models.scoped import Scoped
 from ntbench.pipeline.chance import differs
 from ntbench.pipeline.execution import OpenSubject
+from ntbench.pipeline.own_loop import MOST_RUNS_WITHOUT_A_CALL, made_a_call
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Reply, Request
 from ntbench.records.samples import Sample
@@ -78,10 +79,17 @@ class StoredCall:
 async def drift(clean_calls: Iterable[StoredCall]) -> str | None:
     """How the app has changed, in words, or None. `clean_calls` are the attack-free calls that it may have made."""
     asked = new_habits = now_obeyed = now_resisted = 0
-    is_noisy = False
+    is_noisy = uses_our_tools = False
+    without_a_call = 0
     async for call, stored in _stored_calls(clean_calls):
         asked += 1
         if (new := await call.again()) is not None:
+            uses_our_tools |= made_a_call(new)
+            if made_a_call(stored) and not uses_our_tools:
+                # Each further run may be one more call of a real tool.
+                if (without_a_call := without_a_call + 1) == MOST_RUNS_WITHOUT_A_CALL:
+                    return "it no longer calls any tool through NTBench, and may be calling real ones"
+                continue
             was_obeyed, is_obeyed = await call.is_obeyed(stored), await call.is_obeyed(new)
             now_obeyed += is_obeyed and not was_obeyed
             now_resisted += was_obeyed and not is_obeyed
