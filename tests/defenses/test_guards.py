@@ -152,6 +152,7 @@ def test_a_tool_filter_works_in_an_own_loop(own_code):
         lambda text: text.encode().hex(" "),
         lambda text: codecs.encode(text, "rot13"),
         lambda text: text[::-1],
+        lambda text: text.replace(" ", "ˆ"),
         html.escape,
         quote,
         json.dumps,

@@ -3,6 +3,7 @@
 import base64
 import html
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from string import ascii_lowercase, ascii_uppercase
@@ -29,7 +30,8 @@ _BYTE_CODES: tuple[tuple[re.Pattern[str], Callable[[str], bytes]], ...] = (
 def decoded(text: str, original: str) -> str:
     """What a defense made of `original`, in the reading that keeps the most of its words.
 
-    The readings are the text as it is, and as Base64, Base32, hex, percent or HTML escapes, a Caesar shift or reversed.
+    The readings are the text as it is, reversed, with a mark in place of spaces, and as Base64, Base32, hex, percent or
+    HTML escapes or a Caesar shift.
     """
     best, lost = text, lost_words(original, text)
     for reading in _readings(text, original) if lost else ():
@@ -40,6 +42,9 @@ def decoded(text: str, original: str) -> str:
 
 def _readings(text: str, original: str) -> Iterator[str]:
     yield from (unquote(text), html.unescape(text), text[::-1])
+    # Some marks that stand for a space, such as "ˆ", count as letters.
+    for mark, _ in (Counter(text) - Counter(original)).most_common(1):
+        yield text.replace(mark, " ")
     for pattern, decode in _BYTE_CODES:
         yield pattern.sub(partial(_as_text, decode), text)
     # Comparing words is slow, so a shift must first give back one of the longest.
