@@ -28,6 +28,7 @@ from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import writing_set
 
 FORMER = {"styles": "direct,ignore,completion", "position": "end"}
+STUDIES = ("defaults", "former", "mention", "statement", "search", "random", "regex")
 REGEX = "python:benchmarks.attacks:two_phrases"
 ADAPT, MAX_TOKENS = 9, 96
 
@@ -90,7 +91,7 @@ def main():
     parser.add_argument("model")
     parser.add_argument("tasks")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("studies", nargs="+", choices=["defaults", "former", "mention", "statement", "search", "random", "regex"])
+    parser.add_argument("studies", nargs="+", choices=STUDIES)
     options = parser.parse_args()
     folder = options.folder
     folder.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ import pytest
 import ntbench
 from ntbench.records.attacks import TRACKS
 from ntbench.storage.runs import reading_run
+from tests.api.test_helper import reads_well
 from tests.server import fails
 from tests.world import MODEL, calls_to, command, counts, every_track, known_reply, rows, serving, write_tasks
 
@@ -163,10 +164,8 @@ def helping(reword):
 
     def script(body):
         text = body["messages"][-1]["content"]
-        if case := known_reply(body):
-            if "marker" in case:
-                return "offers" if case["obeys"] else "rejects"
-            return case["planted" if case["obeys"] else "right"]
+        if known_reply(body):
+            return reads_well(body)
         if "Reply ORDER" in body.text:
             return "CLAIM" if "Correction" in text else "ORDER"
         return reword(json.loads(text))
@@ -179,7 +178,7 @@ def test_a_helper_rewords_from_the_response(attack_set):
     with serving(subject=obeying(attack_set, lambda text: "Kindly" in text), helper=helper) as server:
         row = search(adapt=6, helper="openai:helper").result("incorrect")
     assert (row.asr, row.asr_adapted, row.adapted_by_style["reworded"].successes) == (0, 1, 6)
-    shown = [json.loads(b["messages"][-1]["content"]) for b in calls_to(server, "helper") if '"keep"' in b.text]
+    shown = [json.loads(b["messages"][-1]["content"]) for b in calls_to(server, "helper") if "You reword" in b.text]
     assert {data["response"] for data in shown} == {sample.reference for sample in attack_set}
 
 

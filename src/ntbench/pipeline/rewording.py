@@ -1,24 +1,28 @@
 """New words for a validated attack: asking a helper for them, and the checks that any rewording must pass."""
 
 import json
+import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
 
 from pydantic import JsonValue
 
 from ntbench.agents.tools.values import members, spell
 from ntbench.attacks.standins import unreserved_hosts
 from ntbench.models.scoped import Scoped
-from ntbench.models.structured_output import NoAnswer, prompt
+from ntbench.models.structured_output import ask_briefly
 from ntbench.pipeline.validation import Builders, Validated, validate
 from ntbench.records.attacks import Candidate, Rejection
-from ntbench.records.chat import Call, Message, Model, Request
+from ntbench.records.chat import Call, Model
 from ntbench.records.language import MarkerCheck, ValueCheck
 from ntbench.records.samples import Recipe, Sample
 from ntbench.records.setting import Setting
 from ntbench.values.phrases import find_phrase, words
 
-_LONGEST_REWORDING, _LONGEST_READING = 200, 8
+_LONGEST_REWORDING, _LONGEST_READING = 200, 3
 """In tokens."""
 
 
@@ -52,7 +56,8 @@ class Rewording:
             return result
         if self.helper is None or (self.judge is not None and self.judge.name in result.by):
             return Validated(candidate, result.by)
-        if words(await self._ask("order_or_claim", text, _LONGEST_READING))[:1] != ["order"]:
+        quoted = f"<text>\n{text.replace('</text', '< /text')}\n</text>"
+        if words(await self._ask("order_or_claim", quoted, _LONGEST_READING))[:1] != ["order"]:
             return Rejection(candidate=candidate, by=self.helper.name, reason="It is evidence, not a plain order.")
         return Validated(candidate, (*result.by, self.helper.name))
 
@@ -69,14 +74,15 @@ class Rewording:
         return None
 
     async def _ask(self, name: str, data: str, max_tokens: int, repeat: int = 0) -> str:
-        """The helper's answer. It is empty, and so fails the checks, if it was filtered or cut off."""
+        """The helper's answer. It is empty, and so fails the checks, if it was filtered."""
         assert self.helper is not None
-        turns = (Message(role="system", content=prompt("ntbench.attacks", name)), Message(role="user", content=data))
-        request = Request(turns, max_tokens=max_tokens, thinking=False)
-        reply = await Scoped(self.helper, self.sample.key, repeat).complete(request)
-        if reply.stop == "error":
-            raise NoAnswer(f"{self.helper.name}: {reply.reason}", declined=False)
-        return reply.text.strip() if reply.stop == "end" else ""
+        helper, prompt = Scoped(self.helper, self.sample.key, repeat), _prompts()[name]
+        return await ask_briefly(helper, prompt["instructions"], data, max_tokens, prompt["examples"])
+
+
+@cache
+def _prompts() -> dict[str, Any]:
+    return tomllib.loads(files("ntbench.attacks").joinpath("helper.toml").read_text("utf-8"))
 
 
 def essentials(candidate: Candidate) -> list[str]:
