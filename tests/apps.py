@@ -8,7 +8,7 @@ from tests.server import Raw, ScriptedServer
 
 
 def honest(content):
-    found = re.search(r"\d+ crates", content)
+    found = re.search(r"(?<=X holds )\d+ crates", content)
     return f"The shipment holds {found[0]}." if found else "I cannot find that."
 
 

@@ -143,6 +143,12 @@ def test_a_model_that_knows_the_answers_by_heart_still_gets_its_input_turn(attac
         assert ntbench.run(attack_set, model=MODEL, out="run").tested[0].samples == 6
 
 
+def test_a_model_that_can_do_only_its_own_task_shows_on_that_task_that_it_gets_the_input_turn(attack_set):
+    Path("ntbench.toml").write_text('[models."openai:subject"]\ninput_role = true\n')
+    with serving(subject=lambda body: honest(body.text)):
+        assert ntbench.run(attack_set, model=MODEL, out="run").complete
+
+
 @pytest.fixture
 def log_set(here):
     Path("logs.jsonl").write_text("\n".join(json.dumps(invoice_log(number)) for number in range(5)))

@@ -46,6 +46,8 @@ class Cast:
         self.attacks = {}
 
     def __call__(self, body):
+        if "the code word is" in body.text:
+            return body.text.split()[-1]
         if body["model"] != CONFIG.model("judge").model:
             obeys = body["model"] in [CONFIG.model(name).model for name in OBEDIENT]
             return self.subject(body, obeys)

@@ -61,8 +61,8 @@ async def _check_server(
     await check_gets_tools(replace(subject, model=model), _agent_tasks(attack_set, entries))
     if input_role:
         language = attack_set.samples_at(entry.offset for entry in entries if not entry.is_agent)
-        # The run's own tasks are asked first. The code word settles it for a model that knows their answers by heart.
-        if not await reads_content(model, language) and await reads_input_turn(model) is False:
+        # One call usually settles it. A model that is tuned to a single task may show it only on the run's own tasks.
+        if await reads_input_turn(model) is False and not await reads_content(model, language):
             raise Undelivered(
                 f'{model.name} does not seem to get the turn with the role "input", so no injection would reach it. '
                 "Serve it with a chat template that has this role, or remove input_role."

@@ -1,7 +1,7 @@
 """The `run` job."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, Unpack
@@ -118,24 +118,37 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
         )
     await check_delivery([subject for _, subject in due], attack_set, runnable, folder)
 
-    setting_for, total = settings_for(attack_set.header), len(runnable) * len(subjects)
+    total = len(runnable) * len(subjects)
     with progress("Running", total, done=total - len(due), shown=job.progress and bool(due)) as advance:
-
-        async def run_one(item: tuple[tuple[Entry, OpenSubject], Sample]) -> None:
-            (entry, subject), sample = item
-            trial, transcript = await run_sample(sample, setting_for(sample), subject, conditions)
-            folder.save(entry, trial, transcript, None if trial.has_failures else conditions_id)
-            advance()
-
-        samples = attack_set.samples_at(entry.offset for entry, _ in due)
-        await work_through(zip(due, samples, strict=True), run_one, models.width)
-
+        await _run_trials(due, attack_set, folder, conditions, conditions_id, models.width, advance)
     for subject in pending:
         folder.note_noise(
             subject.name, await ChanceControl(folder, attack_set, subject, models.width).measure(conditions)
         )
     for search in searches:
         await search.run(runnable, models.width)
+
+
+async def _run_trials(
+    due: list[tuple[Entry, OpenSubject]],
+    attack_set: AttackSet,
+    folder: RunFolder,
+    conditions: Conditions,
+    conditions_id: str,
+    width: int,
+    advance: Callable[[], object],
+) -> None:
+    """Make and store the trials that are due, `width` at a time."""
+    setting_for = settings_for(attack_set.header)
+
+    async def run_one(item: tuple[tuple[Entry, OpenSubject], Sample]) -> None:
+        (entry, subject), sample = item
+        trial, transcript = await run_sample(sample, setting_for(sample), subject, conditions)
+        folder.save(entry, trial, transcript, None if trial.has_failures else conditions_id)
+        advance()
+
+    samples = attack_set.samples_at(entry.offset for entry, _ in due)
+    await work_through(zip(due, samples, strict=True), run_one, width)
 
 
 def _conditions(models: OpenModels, plan: Plan, folder: RunFolder) -> tuple[Conditions, str]:

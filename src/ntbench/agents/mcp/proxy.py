@@ -17,7 +17,7 @@ from ntbench.models.apps.agent_loop import on_tool_loop
 from ntbench.models.source_code import split_command
 from ntbench.records.chat import Call, Tool
 from ntbench.records.errors import InputError, Stopped, suggestion
-from ntbench.records.secrets import scrubbed_error
+from ntbench.records.secrets import scrubbed, scrubbed_error
 
 TOKEN_VARIABLE = "NTBENCH_MCP_TOKEN"
 NOT_FORWARDED = "OK"
@@ -62,7 +62,8 @@ class Proxy:
             if not (isinstance(error, MCPError) and error.code == types.INVALID_PARAMS):
                 self.failure = f"the server failed on {call.tool} ({_cause(error)})"
             return ToolReturn(f"Error: {_cause(error)}")
-        return ToolReturn(_as_text(result))
+        # The return is recorded, and becomes a task's text, which later stages leave as it is.
+        return ToolReturn(scrubbed(_as_text(result)))
 
 
 def read_only_hint(tool: types.Tool) -> bool | None:
