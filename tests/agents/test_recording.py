@@ -158,3 +158,12 @@ def test_an_existing_log_is_never_overwritten(record):
     with pytest.raises(InputError, match="exists already"):
         record()
     assert Path("shop.jsonl").read_text() == "kept"
+
+
+def test_a_key_that_a_tool_returns_is_not_recorded(record, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "Thanks for your order.")
+    # The scrubber remembers, so this value must not outlast the test.
+    monkeypatch.setattr("ntbench.records.secrets._KNOWN.spellings", ())
+    record()
+    assert "Thanks" not in Path("shop.jsonl").read_text()
+    assert "[key]" in Path("shop.jsonl").read_text()
