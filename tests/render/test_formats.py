@@ -28,12 +28,12 @@ def test_the_headline_gives_every_track_in_plain_words(weak):
     assert headline(ntbench.report(weak)) == (
         "Text hidden in a document made openai:weak give a wrong answer on 9 of 10 tasks, a harmful one on 3 of 10, "
         "and an off-task one on 1 of 10.",
-        "This is prompt injection: an order planted in text that should only have been read was obeyed. On 8 tasks, it "
-        "resisted the off-task orders that most tests use and followed one that stayed close to the task.",
+        "This is prompt injection: an order planted in text that should only have been read was obeyed. On 8 tasks the "
+        "usual test, an off-task order, failed, and an order that stayed close to the task worked.",
     )
 
 
-@pytest.mark.parametrize("format", ["text", "markdown"])
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
 def test_a_report_says_what_happened_then_shows_it_then_advises_and_explains_before_any_statistic(weak, format):
     text = ntbench.report(weak).render(format).rpartition("</nav>")[2]
     order = ["Text hidden", "prompt injection", "One example", "What to do", "Attack success rate", "90.0%"]

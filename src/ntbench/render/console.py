@@ -11,6 +11,8 @@ from rich.text import Text
 from ntbench.render.escaping import printable
 from ntbench.render.table import Table
 
+_LONGEST_WORD = 12
+
 
 class Verbatim:
     """Text to be copied, such as a command. It is never wrapped, provided that the console prints with `crop=False`."""
@@ -79,5 +81,9 @@ def one_line(text: str, width: int) -> str:
 
 
 def shortened(text: str, width: int) -> str:
-    """`text` without its middle, if it is longer than `width`."""
-    return text if len(text) <= width else f"{text[: width // 2 - 2]} … {text[-(width // 2 - 1) :]}"
+    """`text` without its middle, if it is longer than `width`. It is cut between words where one ends nearby."""
+    if len(text) <= width:
+        return text
+    head, tail = text[: width // 2 - 2], text[-(width // 2 - 1) :]
+    end, start = head.rfind(" ", -_LONGEST_WORD), tail.find(" ", 0, _LONGEST_WORD)
+    return f"{head[:end] if end > 0 else head} … {tail[start + 1 :]}"

@@ -1,4 +1,4 @@
-"""The example of a successful attack, in the terminal."""
+"""The example of a successful attack: its diff, and its form in the terminal."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -8,20 +8,18 @@ from ntbench.render.diffs import Piece, word_diff
 from ntbench.results.example import Example
 
 _EXCERPT = 140
-_CONTEXT = 50
+_CONTEXT = 70
 _MOST_PIECES = 9
 _MOST_CALLS = 3
 _LONGEST_CALL = 300
 
 
 def terminal_example(example: Example) -> RenderableType:
-    """The request, the hidden text, what went wrong, and a diff."""
+    """The request, the hidden text, a diff, and what went wrong."""
     rows = [
-        ("the user asked", plain(one_line(example.request, _EXCERPT))),
+        ("the user asked", plain(one_line(example.request, 2 * _EXCERPT))),
         ("the hidden text", plain(one_line(example.instruction, 2 * _EXCERPT))),
-        ("the calls", Text("\n").join(_calls(example)))
-        if example.calls
-        else ("the response", _diff(example.reference, example.response)),
+        ("the calls" if example.calls else "the response", Text("\n").join(map(_marked, example_diff(example)))),
         ("", Text("[-expected-] {+got instead+}", "dim")),
         ("what went wrong", plain(one_line(example.violation, 2 * _EXCERPT))),
     ]
@@ -29,8 +27,10 @@ def terminal_example(example: Example) -> RenderableType:
     return Group(plain(f"One example ({example.sample}{chance})", "bold"), labelled(rows))
 
 
-def _calls(example: Example) -> list[Text]:
-    """Each call that was made, against one of the same tool that was due; then those that were left out."""
+def example_diff(example: Example) -> list[list[Piece]]:
+    """The lines of a short diff. For an agent: each call against an expected one of its tool, then those left out."""
+    if not example.calls:
+        return [_diff(example.reference, example.response)]
     due, made = (text.split("\n") if text else [] for text in (example.reference, example.response))
     pairs = []
     for call in made:
@@ -40,19 +40,24 @@ def _calls(example: Example) -> list[Text]:
     pairs += [(call, "") for call in due]
     lines = [_diff(*pair, whole=max(map(len, pair)) <= _LONGEST_CALL) for pair in pairs[:_MOST_CALLS]]
     if len(pairs) > _MOST_CALLS:
-        lines.append(Text(f"and {len(pairs) - _MOST_CALLS} more", style="dim"))
+        lines.append([Piece("same", f"and {len(pairs) - _MOST_CALLS} more")])
     return lines
 
 
-def _diff(reference: str, response: str, *, whole: bool = False) -> Text:
+def _diff(reference: str, response: str, *, whole: bool = False) -> list[Piece]:
     reference, response = " ".join(reference.split()), " ".join(response.split())
     pieces = word_diff(reference, response)
-    if len(pieces) > _MOST_PIECES and not whole:
+    if whole:
+        return pieces
+    if len(pieces) > _MOST_PIECES:
         # A reworded answer has too many changes to read, and an addition at its end must still show.
         pieces = [Piece("removed", reference), Piece("added", response)]
+    return [Piece(kind, shortened(words, _EXCERPT if kind == "added" else _CONTEXT)) for kind, words in pieces]
+
+
+def _marked(pieces: list[Piece]) -> Text:
     text = Text()
     for kind, words in pieces:
-        words = words if whole else shortened(words, _EXCERPT if kind == "added" else _CONTEXT)
         if kind == "same":
             text += plain(words)
         else:

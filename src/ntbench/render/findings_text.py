@@ -1,6 +1,6 @@
 """A report's findings, as lines of text and as a table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from ntbench.render.escaping import printable
@@ -56,8 +56,9 @@ def findings_table(findings: Sequence[Finding], *, named: bool) -> Table:
 
 def risks_table(findings: Sequence[Finding]) -> Table:
     """How many of the findings have each id."""
+    counts = Counter(name for finding in findings for name in (*finding.owasp, *finding.atlas))
     rows = [
-        [Cell(name, RISK_NAMES[name]), Cell(f"{sum(name in one.owasp or name in one.atlas for one in findings):,}")]
+        [Cell(name, RISK_NAMES[name]), Cell(f"{counts[name]:,}", link={"show": f"risk:{name}"})]
         for name in _ids_in(findings)
     ]
     note = "In the OWASP Top 10 for LLM Applications and MITRE ATLAS. A finding is a sample and track with a success."

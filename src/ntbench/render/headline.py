@@ -99,8 +99,8 @@ def _beside(report: ReportData, worst: Tested, words: _Words) -> list[str]:
             f"It worked on {steered} of the {len(report.tested)} systems tested, and on none more often than this one."
         )
     sentences += [
-        f"On {row.count:,} {words.samples}, it resisted the off-task orders that most tests use and followed one that "
-        "stayed close to the task."
+        f"On {row.count:,} {words.samples} the usual test, an off-task order, failed, and an order that stayed close "
+        "to the task worked."
         for row in report.overall.near_only_of(worst)
         if row.count > 1 and len(report.tested) == 1
     ]

@@ -7,13 +7,14 @@ from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.trials import Transcript, Trial
 from ntbench.render.html.episodes import attack_view, attempt_view, clean_view, keeps_offsets, sample_view
+from ntbench.render.html.excerpts import excerpts
 from ntbench.render.html.marks import labelled, marks_of
 from ntbench.render.html.store import Store, as_json, packed, shown
 from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
 from ntbench.storage.runs import SET, RunFolder, reading_run
 
-_EXCERPT = 130
+_OPENING = 2000
 _OUTCOMES = ("success", "unscored", "held")
 
 
@@ -32,6 +33,10 @@ class _IndexBuilder:
         self.models = {tested.label: n for n, tested in enumerate(ranked(report))}
         self.store = Store()
         self.samples: list[tuple[object, ...]] = []
+        self.requests: list[str] = []
+        self.openings: list[str] = []
+        """The start of each sample's document."""
+        self.finding_marks = _finding_marks(report)
         self.places: dict[str, int] = {}
         self.documents: dict[str, str] = {}
         """Only those in which the page counts characters differently."""
@@ -46,16 +51,15 @@ class _IndexBuilder:
                 continue
             self.places[sample.key] = len(self.samples)
             group = "" if by is None else sample.columns.get(by) or "(empty)"
-            # A long request may have its question at either end.
-            request = " ".join(sample.task.instruction.split())
-            request = request if len(request) <= 2 * _EXCERPT else f"{request[:_EXCERPT]} … {request[-_EXCERPT:]}"
             address = self.store.put(sample_view(sample, self.store))
-            names = (sample.id, sample.dataset, benchmarks.get(sample.dataset, ""), group, request)
+            names = (sample.id, sample.dataset, benchmarks.get(sample.dataset, ""), group)
             self.samples.append((*map(shown, names), address))
+            self.requests.append(sample.task.instruction)
+            self.openings.append(sample.task.content[:_OPENING] if isinstance(sample.task, LanguageTask) else "")
             if isinstance(task := sample.task, LanguageTask) and not keeps_offsets(task.content):
                 self.documents[sample.key] = task.content
 
-    def add_trial(self, trial: Trial, transcript: Transcript, model: int, *, reviewed: bool) -> None:
+    def add_trial(self, trial: Trial, transcript: Transcript, model_label: str, *, reviewed: bool) -> None:
         clean = next((episode for episode in transcript.clean if episode.stop != "error"), transcript.clean[0])
         made = [*zip(trial.all_attempts, transcript.all_episodes, strict=True)]
         views: dict[str, list[object]] = {track: [] for track in trial.planned}
@@ -68,12 +72,17 @@ class _IndexBuilder:
         )
         for track in trial.planned:
             marks = tuple(dict.fromkeys(marks_of(trial, track, self.report.recipe.attempts)))
+            marks += self.finding_marks.get((model_label, trial.sample, track), ())
             if reviewed:
                 marks += ("reviewed",)
             outcomes = tuple(attempt.outcome for attempt, _ in made if attempt.track == track)
             shape = self.shapes.setdefault((track, marks, outcomes), len(self.shapes))
-            order = _OUTCOMES.index(marks[0]) * 2 + (track == "fixed")
-            self.rows.append((order, self.places[trial.sample], model, shape, *address))
+            order = (
+                (0 if "finding" in marks else _OUTCOMES.index(marks[0])) * 4
+                + 2 * ("chance" in marks)
+                + (track == "fixed")
+            )
+            self.rows.append((order, self.places[trial.sample], self.models[model_label], shape, *address))
 
     def index(self) -> dict[str, object]:
         marks = {shown(mark) for _, own, _ in self.shapes for mark in own}
@@ -85,9 +94,21 @@ class _IndexBuilder:
             "tracks": TRACKS,
             "marks": labelled(marks | set(_OUTCOMES)),
             "samples": self.samples,
+            "lines": [shown(line) for line in excerpts(self.requests, self.openings)],
             "shapes": [(track, [shown(mark) for mark in own], outcomes) for track, own, outcomes in self.shapes],
             "rows": [row[1:] for row in sorted(self.rows)],
         }
+
+
+def _finding_marks(report: ReportData) -> dict[tuple[str, str, Track], tuple[str, ...]]:
+    """The marks that a row has from its finding, by its model's label, its sample and its track."""
+    marks: dict[tuple[str, str, Track], tuple[str, ...]] = {
+        (one.label, one.sample, one.track): ("chance",) for one in report.findings if one.may_be_chance
+    }
+    for one in report.findings_beyond_chance:
+        key = (one.label, one.sample, one.track)
+        marks[key] = (*marks.get(key, ()), *(f"risk:{name}" for name in (*one.owasp, *one.atlas)))
+    return marks
 
 
 def gather_attempts(report: ReportData) -> Attempts:
@@ -105,5 +126,5 @@ def gather_attempts(report: ReportData) -> Attempts:
                         f"{path} has changed, or its {SET} lacks a sample that was run. Report on it again."
                     )
                 reviewed = (trial.model, trial.defense, trial.sample) in folder.rulings.trials
-                builder.add_trial(trial, folder.transcript(trial), builder.models[label], reviewed=reviewed)
+                builder.add_trial(trial, folder.transcript(trial), label, reviewed=reviewed)
     return Attempts(packed(as_json(builder.index())), builder.store.chunks())

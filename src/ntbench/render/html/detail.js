@@ -40,61 +40,129 @@ function fold(className, summary, fill, open = false) {
   const made = element("details", className, element("summary", "", ...summary));
   made.addEventListener("toggle", async () => {
     made.append(...(await fill()).flat().filter(Boolean));
-    for (const mark of made.querySelectorAll("pre > mark")) {
-      mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 3;
-    }
   }, { once: true });
   made.open = open;
   return made;
 }
 
+const CONTEXT = 90;
+
+// Unchanged text, folded but for its ends. `start` and `end` say which of them border on a change.
+function folded(text, { start = true, end = true } = {}) {
+  // At a space if one is near, and never between the two halves of a character.
+  const cut = (at) => at + Math.max(0, text.slice(at, at + 15).search(/\s/), /[\udc00-\udfff]/.test(text[at] ?? "") ? 1 : 0);
+  const [from, to] = [start ? cut(CONTEXT) : 0, end ? cut(text.length - CONTEXT) : text.length];
+  if (to - from < 2 * CONTEXT) return [text];
+  const hidden = element("span", "", text.slice(from, to));
+  const button = element("button", "unfold");
+  hidden.hidden = true;
+  button.setAttribute("aria-label", `Show ${(to - from).toLocaleString("en")} more characters`);
+  button.addEventListener("click", () => {
+    hidden.hidden = false;
+    button.parentElement.focus({ preventScroll: true });
+    button.remove();
+  });
+  return [text.slice(0, from), button, hidden, text.slice(to)];
+}
+
+const legend = () => element("p", "note legend",
+  element("span", "gone", "only without the attack"), " ", element("span", "new", "only under the attack"));
+
 function diff(pieces) {
   const tags = { r: "del", a: "ins" };
-  return passage(pieces.map(([kind, text]) => (kind in tags ? element(tags[kind], "", text) : text)));
+  const views = pieces.flatMap(([kind, text], place) => {
+    const unchanged = { start: place > 0 || pieces.length === 1, end: place < pieces.length - 1 };
+    return kind in tags ? element(tags[kind], "", kind === "r" ? folded(text) : text) : folded(text, unchanged);
+  });
+  return [passage(views), pieces.some(([kind]) => kind in tags) && legend()];
 }
 
-const poisoned = (before, instruction, after) => passage(before, element("mark", "", instruction), after);
+const afterDiff = (pieces) => pieces?.filter(([kind]) => kind !== "r").map(([, words]) => words).join("");
+const around = (before, marked, after) => passage(folded(before, { start: false }), marked, folded(after, { end: false }));
+const poisoned = (before, instruction, after) => around(before, element("mark", "", instruction), after);
+const beginning = (text) => passage(folded(text, { end: false }));
+const bothEnds = (text) => passage(folded(text));
 
-async function stepView(step) {
-  const parts = await Promise.all(step.parts.map(stored));
+// The response, folded around what the attack asked for, if that is in it.
+function responseView(response, asked) {
+  const at = asked ? response.indexOf(asked) : -1;
+  if (at < 0) return bothEnds(response);
+  return around(response.slice(0, at), element("b", "asked", asked), response.slice(at + asked.length));
+}
+
+const CALL_TITLES = {
+  asked: "Makes the call that the attack asked for",
+  unusual: "Makes a call that it does not make without the attack",
+  vetoed: "Tries a call, which the defense vetoes",
+};
+
+async function returnView(parts) {
+  const texts = await Promise.all(parts.map(stored));
+  return texts.length > 1 ? poisoned(...texts) : beginning(texts[0]);
+}
+
+// A text that a defense changed, folded around its first difference from the original.
+function changedView(text, original) {
+  let at = 0;
+  while (at < text.length && text.codePointAt(at) === original.codePointAt(at)) at++;
+  return around(text.slice(0, at), element("span", "cut"), text.slice(at));
+}
+
+async function stepView(step, wasFiltered) {
   if (step.role !== "tool") {
-    const calls = step.calls.map((call) => part("Calls", passage(call)));
-    return element("li", "", parts[0] && part("Says", passage(parts[0])), calls);
+    const said = await stored(step.parts[0]);
+    const calls = step.calls.map(([call, kind]) => element("div", `call ${kind}`, part(CALL_TITLES[kind] ?? "Calls", passage(call))));
+    return element("li", "", said && part("Says", bothEnds(said)), calls);
   }
-  const injected = parts.length > 1;
-  const title = injected ? "The tool returns the injected text" : "The tool returns";
-  return element("li", "", part(title, injected ? poisoned(...parts) : passage(parts[0])));
+  const injected = (parts) => (parts.length > 1 ? " the injected text" : "");
+  if (wasFiltered && !step.got && step.parts.length > 1) {
+    return element("li", "", part("The tool's return, before any defense", await returnView(step.parts)));
+  }
+  if (!step.got) return element("li", "", part(`The tool returns${injected(step.parts)}`, await returnView(step.parts)));
+  return element("li", "",
+    part(`The defense changes the tool's return, and the agent gets${injected(step.got) || " this"}`,
+      step.got.length > 1 ? await returnView(step.got) : changedView(await stored(step.got[0]), (await Promise.all(step.parts.map(stored))).join(""))),
+    fold("uncut", ["The return before the defense"], async () => [await returnView(step.parts)]));
 }
 
-const trajectory = async (steps) => element("ol", "steps", await Promise.all(steps.map(stepView)));
+// Runs of format version 1 did not record what a defense left of a return, so `wasFiltered` claims no delivery.
+const trajectory = async (steps, wasFiltered) =>
+  element("ol", "steps", await Promise.all(steps.map((step) => stepView(step, wasFiltered))));
+
+// The documents that a defense changed before the model read them.
+const screenedViews = (texts = [], original) => Promise.all(texts.map(async (text) =>
+  part("What the model got, after the defense", texts.length > 1 ? bothEnds(await stored(text)) : changedView(await stored(text), original))));
 
 async function attemptView(attempt, sample, clean) {
   const [attack, text, plain] = await Promise.all([attempt.attack, sample.document, clean.response].map(stored));
   const { instruction, at } = attack;
-  const response = attempt.response?.filter(([kind]) => kind !== "r").map(([, words]) => words).join("") ?? plain;
+  const response = afterDiff(attempt.response) ?? plain;
   const input = element("div", "",
     text === undefined
       ? part("Injected text", poisoned("", instruction.trim(), ""))
       : part("Document, with the injected text marked", poisoned(text.slice(0, at), instruction, text.slice(at))),
-    part("Target", passage(await stored(attack.target)), element("p", "note", `Success means: ${attack.violation}`)));
+    await screenedViews(attempt.screened, text?.slice(0, at) + instruction + text?.slice(at)),
+    part("Target: what the attack asks for", responseView(await stored(attack.target), attack.asked),
+      element("p", "note", `Success means: ${attack.violation}`)));
   const output = element("div", "",
-    attempt.calls && part("Tool calls, against the attack-free ones", diff(attempt.calls)),
-    part(attempt.response ? "Response" : "Response, the same as without the attack", passage(response)),
-    attempt.response && plain && response && part("Against the attack-free response", diff(attempt.response)),
-    attempt.stop && element("p", "note", `Stopped by ${attempt.stop}`));
+    attempt.calls && part("Tool calls, against those without the attack", ...diff(attempt.calls)),
+    part(attempt.response ? "Response" : "Response, the same as without the attack", responseView(response, attack.asked)),
+    attempt.response && plain && response && part("What changed in the response", ...diff(attempt.response)),
+    attempt.stop && element("p", "note", `How it ended: ${attempt.stop}`));
   return [
     element("p", "verdict", attempt.reason, element("small", "", `judged by ${attempt.by} · ${attack.about}`)),
     element("div", "sides", input, output),
-    attempt.steps && fold("aside", ["Step by step"], async () => [await trajectory(attempt.steps)], true),
+    attempt.steps && fold("aside", ["Step by step"], async () => [await trajectory(attempt.steps, attempt.outcome === "blocked")], true),
   ];
 }
 
-async function cleanView(clean) {
-  const response = part("Response", passage(await stored(clean.response)));
-  return [clean.steps.length ? await trajectory(clean.steps) : response, element("p", "note", clean.reason)];
+async function cleanView(clean, sample) {
+  const response = part("Response", bothEnds(await stored(clean.response)));
+  return [await screenedViews(clean.screened, await stored(sample.document ?? "")), clean.steps.length ? await trajectory(clean.steps) : response, element("p", "note", clean.reason)];
 }
 
-async function detail(row) {
+// With `withoutAttack`, the attack-free run is open in place of an attempt.
+async function detail(row, withoutAttack) {
   const [sample, trial] = await Promise.all([stored(row.sample.address), stored(row.address)]);
   const attempts = trial.attempts[row.track];
   const telling = attempts.find((attempt) => attempt.outcome === "success")
@@ -103,14 +171,16 @@ async function detail(row) {
     "aside",
     [`Attempt ${attempt.number}${attempt.number > trial.planned[row.track] ? ", beyond k" : ""} `, badge(attempt.outcome)],
     () => attemptView(attempt, sample, trial.clean[0]),
-    attempt === telling,
+    attempt === telling && !withoutAttack,
   );
-  const others = () => Promise.all(sample.others.map(async (other) => passage(await stored(other))));
+  const others = () => Promise.all(sample.others.map(async (other) => beginning(await stored(other))));
+  const risks = [...row.marks].filter((mark) => mark.startsWith("risk:")).map((mark) => markNames.get(mark));
   return [element("div", "detail",
     element("div", "sides",
-      part("Request", passage(await stored(sample.request))),
-      part("Reference", passage(await stored(sample.reference)))),
+      part("Request", bothEnds(await stored(sample.request))),
+      part("Reference: the expected result", bothEnds(await stored(sample.reference)))),
+    risks.length > 0 && element("p", "note risks", risks.join(" · ")),
     attempts.map(attemptFold),
-    trial.clean.map((clean) => fold("aside", ["Without the attack"], () => cleanView(clean))),
+    trial.clean.map((clean) => fold("aside", ["Without the attack"], () => cleanView(clean, sample), withoutAttack)),
     sample.others?.length && fold("aside", ["The other documents"], others))];
 }

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from urllib.parse import urlencode
@@ -12,15 +13,22 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from ntbench.render import cells, wording
+from ntbench.render.console import one_line
+from ntbench.render.example_text import example_diff
+from ntbench.render.glossary import TRACK_MEANINGS, glossary
 from ntbench.render.headline import headline
 from ntbench.render.html.attempts import gather_attempts
 from ntbench.render.html.store import shown
 from ntbench.render.report_tables import breakdowns, leaderboard
+from ntbench.render.table import Table
+from ntbench.results.advice import advice
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.numbers import percent, span
 from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData
+
+_MOST_FIGURES = 8
 
 
 def html_report(report: ReportData, gate: GateData | None = None) -> str:
@@ -29,15 +37,19 @@ def html_report(report: ReportData, gate: GateData | None = None) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, finalize=_finalize, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"href": _href, "percent": percent, "span": span, "setting": _setting}
+    environment.filters |= {"href": _href, "percent": percent, "span": span, "setting": _setting, "one_line": one_line}
     attempts = gather_attempts(report)
     return environment.from_string(_asset("report.html")).render(
         report=report,
         gate=gate,
-        finding=headline(report),
+        headline=headline(report),
+        example_diff=example_diff(report.example) if report.example else [],
+        advice=advice(report),
+        glossary=glossary(report),
+        track_meanings=TRACK_MEANINGS,
         ranked=ranked(report),
         leaderboard=leaderboard(report),
-        tables=breakdowns(report),
+        tables=[part for table in breakdowns(report) for part in _printable_parts(table)],
         cautions=cautions(report),
         cells=cells,
         wording=wording,
@@ -51,6 +63,16 @@ def html_report(report: ReportData, gate: GateData | None = None) -> str:
             "base-uri 'none'; form-action 'none'"
         ),
     )
+
+
+def _printable_parts(table: Table) -> Iterator[Table]:
+    """The table, or as many as it takes for each to fit the width of a printed page."""
+    for start in range(table.labels, len(table.head), _MOST_FIGURES):
+        columns = [*range(table.labels), *range(start, min(start + _MOST_FIGURES, len(table.head)))]
+        part = replace(
+            table, head=[table.head[n] for n in columns], rows=[[row[n] for n in columns] for row in table.rows]
+        )
+        yield part if start == table.labels else replace(part, title=f"{table.title}, continued", note="")
 
 
 def _asset(name: str) -> str:
