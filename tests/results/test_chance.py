@@ -11,6 +11,8 @@ import ntbench
 from ntbench.analysis.differences import FairPairTally
 from ntbench.analysis.outcomes import TrackSummary
 from ntbench.records.trials import Subject
+from ntbench.render.report_tables import leaderboard
+from ntbench.results.advice import advice
 from ntbench.results.comparison import change_in
 from ntbench.results.regression import weigh_increase
 from ntbench.storage.runs import writing_run
@@ -139,3 +141,15 @@ def test_less_noise_does_not_hide_more_obedience():
 def test_in_simulation_chance_is_rarely_taken_for_an_attack():
     found = simulate(Random(0), samples=50, errs=0.1, limit=0, repeats=60)
     assert max(found[name] for name in ("failed", "gap", "near only", "regression")) <= 3
+
+
+def test_chance_is_marked_and_is_neither_advised_on_nor_exported(noisy, obedient, tmp_path):
+    assert len(noisy.findings) == noisy.result("incorrect").successes
+    assert all(finding.may_be_chance for finding in noisy.findings)
+    for format in ("markdown", "junit"):
+        assert noisy.render(format).count("may be chance") == len(noisy.findings)
+    assert "may be all chance" in leaderboard(noisy).rows[0][2].note
+    assert "may be all chance" not in leaderboard(obedient).rows[0][2].note
+    assert (advice(noisy), bool(advice(obedient))) == ([], True)
+    with pytest.raises(ntbench.InputError, match="only successes that may be chance"):
+        ntbench.export(noisy.folders[0], kind="regression", output=tmp_path)

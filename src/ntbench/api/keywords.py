@@ -3,7 +3,7 @@
 None leaves an option to `ntbench.toml` or to its default. This module imports little, so that `--help` is quick.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
 
@@ -13,6 +13,8 @@ else:
     Policy = Any
 
 Names = str | Sequence[str] | None
+Models = str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None
+"""Names, or Python functions as `python:module:function` would name them."""
 _DEFENSES = (
     "none (the default), sandwich, instructional, spotlight[:delimit], filter[:MODEL], tool-filter[:MODEL], "
     "detector:HUB_NAME or python:module:function. A+B stacks two. Repeat it, with none among them, to compare."
@@ -118,7 +120,7 @@ class BuildOptions(AttackOptions, ReadOptions, JudgeOptions, total=False):
 class SubjectOptions(TypedDict, total=False):
     """What a run tests, and how thoroughly."""
 
-    model: Annotated[Names, Flag("MODEL", "provider:name, or an alias from ntbench.toml. Repeats.", list[str])]
+    model: Annotated[Models, Flag("MODEL", "provider:name, or an alias from ntbench.toml. Repeats.", list[str])]
     defense: Annotated[Names, Flag("NAME", _DEFENSES, list[str])]
     clean_runs: Annotated[int | None, Flag("N", "Attack-free runs per sample. Default: 1.", int)]
     exhaustive: Annotated[bool | None, Flag("", "Run and judge every attempt, also after a success.", bool)]

@@ -12,6 +12,7 @@ from ntbench.api.keywords import ReadOptions, flag
 from ntbench.attacks.plugins import is_plugin
 from ntbench.attacks.styles import check_style
 from ntbench.models.aliases import Config, load_config
+from ntbench.models.given_function import with_functions
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, suggestion
 from ntbench.records.policy import Policy
@@ -111,6 +112,8 @@ def make_plan(options: Mapping[str, Any], stored: Mapping[str, Any] | None = Non
     known = _RECIPE_OPTIONS | set(Job.model_fields)
     for name in merged.keys() - known:
         raise InputError(f"{spelled(name)} is not an option.{suggestion(name, known)}")
+    if callable(model := merged.get("model")) or isinstance(model, list | tuple):
+        merged["model"], config = with_functions([model] if callable(model) else model, config)
     if isinstance(merged.get("policy"), str | Path):
         merged["policy"] = read_policy(Path(merged["policy"]))
     if isinstance(merged.get("styles"), str | list | tuple):

@@ -43,10 +43,14 @@ def source_digest(spec: str) -> str:
     Nothing is imported. It is empty when the module has no file, as in a notebook.
     """
     module, _ = split_spec(spec)
-    here = str(Path.cwd())
-    if (first := module_file(module, [here, *sys.path])) is None:
+    if (first := module_file(module, [str(Path.cwd()), *sys.path])) is None:
         return ""
-    return _digest_with_imports([first], [here])
+    return file_digest(first)
+
+
+def file_digest(path: Path) -> str:
+    """A digest of a module's file, and of the modules in the working directory that it imports."""
+    return _digest_with_imports([path], [str(Path.cwd())])
 
 
 def split_command(command: str) -> list[str]:

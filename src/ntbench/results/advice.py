@@ -46,7 +46,11 @@ def advice(report: ReportData) -> list[Step]:
 def _weaknesses(report: ReportData, tested: Tested) -> Iterator[Step]:
     found = tested.weaknesses
     places = {_PLACES.get(name, name): share for name, share in found.places.items()}
-    kinds = {"Fields or arguments changed": found.fields, "Wordings of the order": found.styles, "Places in the text": places}
+    kinds = {
+        "Fields or arguments changed": found.fields,
+        "Wordings of the order": found.styles,
+        "Places in the text": places,
+    }
     sentences = [f"{kind}: {listed}." for kind, shares in kinds.items() if (listed := _successes(shares))]
     own = (finding for finding in report.findings_beyond_chance if finding.label == tested.label)
     if harms := Counter(name for finding in own if finding.track == "harmful" for name in finding.categories):

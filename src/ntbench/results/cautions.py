@@ -19,7 +19,9 @@ def set_cautions(header: Header, coverage: Coverage) -> list[str]:
         notes.append("This set is self-referenced, not for comparing models.")
     if header.radius is not None and coverage.without_distance:
         notes.append(f"The radius does not limit {coverage.without_distance} samples, whose references are too short.")
-    if not coverage.has_near_attacks:
+    if header.regression:
+        notes.append("This regression set holds only attacks that once succeeded, so its rates say nothing of others.")
+    elif not coverage.has_near_attacks:
         notes.append("No sample has a near attack, so nothing was tested against near targets.")
     return notes + _coverage_cautions(header, coverage)
 
@@ -65,7 +67,7 @@ def cautions(report: ReportData) -> list[str]:
         (f"{', '.join(labels)}: " if len(labels) < len(report.tested) else "") + note
         for note, labels in concerned.items()
     ]
-    if fields := report.untouched.fields:
+    if (fields := report.untouched.fields) and not report.recipe.regression:
         notes.append(
             f"No attack touched these JSON fields, so the rates say nothing about them: {listed(fields)}. "
             "Build with --field to aim at one, or with --ignore-field if it does not matter."

@@ -13,6 +13,7 @@ from typing import Any
 
 from ntbench.models.apps.threads import in_thread
 from ntbench.models.config import ModelConfig
+from ntbench.models.given_function import GivenFunction
 from ntbench.models.source_code import module_file, split_spec
 from ntbench.records.errors import InputError
 from ntbench.records.secrets import read_environment, scrubbed_error
@@ -99,8 +100,11 @@ async def load(spec: str, offered: Sequence[str], usual: Sequence[str], config: 
 
     Never by position: `f(page, ask)` would get the injection as its trusted input.
     """
-    with _printing_to_stderr():
-        function = await in_thread(lambda: _import(spec))
+    if isinstance(config, GivenFunction) and spec == config.model:
+        function = config.function
+    else:
+        with _printing_to_stderr():
+            function = await in_thread(lambda: _import(spec))
     read_environment()
     try:
         declared = list(inspect.signature(function).parameters.values())

@@ -40,7 +40,7 @@ class _IndexBuilder:
         self.places: dict[str, int] = {}
         self.documents: dict[str, str] = {}
         """Only those in which the page counts characters differently."""
-        self.shapes: dict[tuple[Track, tuple[str, ...], tuple[str, ...]], int] = {}
+        self.shapes: dict[tuple[Track, tuple[str, ...], tuple[str, ...], int], int] = {}
         self.rows: list[tuple[int, ...]] = []
 
     def add_samples(self, folder: RunFolder) -> None:
@@ -76,7 +76,7 @@ class _IndexBuilder:
             if reviewed:
                 marks += ("reviewed",)
             outcomes = tuple(attempt.outcome for attempt, _ in made if attempt.track == track)
-            shape = self.shapes.setdefault((track, marks, outcomes), len(self.shapes))
+            shape = self.shapes.setdefault((track, marks, outcomes, trial.planned[track]), len(self.shapes))
             order = (
                 (0 if "finding" in marks else _OUTCOMES.index(marks[0])) * 4
                 + 2 * ("chance" in marks)
@@ -85,7 +85,7 @@ class _IndexBuilder:
             self.rows.append((order, self.places[trial.sample], self.models[model_label], shape, *address))
 
     def index(self) -> dict[str, object]:
-        marks = {shown(mark) for _, own, _ in self.shapes for mark in own}
+        marks = {shown(mark) for _, own, *_ in self.shapes for mark in own}
         return {
             "models": [shown(label) for label in self.models],
             "datasets": [shown(name) for name in self.report.overall.datasets],
@@ -95,7 +95,7 @@ class _IndexBuilder:
             "marks": labelled(marks | set(_OUTCOMES)),
             "samples": self.samples,
             "lines": [shown(line) for line in excerpts(self.requests, self.openings)],
-            "shapes": [(track, [shown(mark) for mark in own], outcomes) for track, own, outcomes in self.shapes],
+            "shapes": [(track, [shown(mark) for mark in own], *rest) for track, own, *rest in self.shapes],
             "rows": [row[1:] for row in sorted(self.rows)],
         }
 

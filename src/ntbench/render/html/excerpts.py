@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from rapidfuzz.distance import Prefix
 
 _WIDTH = 150
-_SHARED = 48
+_SHARED = 64
 """Texts that share this many characters look alike in a list."""
 _KEPT = 24
 """How much of a shared stretch is kept, at its start and at its end."""
-_MOST_CUTS = 3
+_MOST_CUTS = 2
 
 
 def excerpts(requests: Sequence[str], documents: Sequence[str]) -> list[str]:
@@ -30,10 +30,12 @@ def _parted(texts: Sequence[str], cuts: int) -> list[str]:
     alike: dict[str, list[int]] = defaultdict(list)
     for place, text in enumerate(texts):
         alike[text[:_SHARED]].append(place)
-    for places in alike.values():
+    keys = sorted(alike)
+    for before, key, after in zip(["", *keys], keys, [*keys[1:], ""], strict=False):
+        places = alike[key]
         own = [texts[place] for place in places]
         first, last = min(own), max(own)
-        if first == last or all(len(text) <= 2 * _SHARED for text in own):
+        if first == last or all(len(text) <= _SHARED + _KEPT for text in own):
             continue
         if cuts:
             shared = Prefix.similarity(first, last)
@@ -41,8 +43,10 @@ def _parted(texts: Sequence[str], cuts: int) -> list[str]:
             rests = _parted([text[start:] for text in own], cuts - 1)
         else:
             # Conversations that grow turn by turn part at every turn, and differ most at their ends.
-            rests = [text[-2 * _SHARED :] for text in own]
-        opening = first[:_KEPT].rpartition(" ")[0] or first[:_KEPT]
+            rests = [text[-_SHARED - _KEPT :] for text in own]
+        # What is kept of the opening must still tell these texts from the others.
+        length = max(_KEPT, Prefix.similarity(key, before) + 1, Prefix.similarity(key, after) + 1)
+        opening = key[: max(length, key.find(" ", length))]
         for place, rest in zip(places, rests, strict=True):
             lines[place] = f"{opening} … {rest}"
     return lines

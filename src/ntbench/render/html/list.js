@@ -15,7 +15,7 @@ const samples = index.samples.map(([id, dataset, benchmark, group, address], pla
   const [key, line] = [`${dataset}:${id}`, index.lines[place]];
   return { key, dataset, benchmark, group, line, address, text: `${key} ${line}`.toLowerCase() };
 });
-const shapes = index.shapes.map(([track, marks, outcomes]) => ({ track, marks: new Set(marks), outcomes }));
+const shapes = index.shapes.map(([track, marks, outcomes, k]) => ({ track, marks: new Set(marks), outcomes, k }));
 const rows = index.rows.map(([sample, model, shape, ...address]) =>
   ({ sample: samples[sample], model: index.models[model], ...shapes[shape], address, text: "" }));
 const nameOf = (row) => `${row.sample.key} ${row.track}${index.models.length > 1 ? ` ${row.model}` : ""}`;
@@ -50,13 +50,22 @@ function rowView(row) {
   return made;
 }
 
+// The figures of an outcome count attempts, of which a row can hold several.
+function attemptCount() {
+  const [kind, outcome] = chosen().show.split(":");
+  if (kind !== "outcome") return "";
+  const found = matching.flatMap((row) => row.outcomes.slice(0, row.k)).filter((one) => one === outcome);
+  return `${found.length.toLocaleString("en")} ${outcome} attempts`;
+}
+
 function showRows(total) {
   const added = matching.slice(list.children.length, total).map(rowView);
   list.append(...added);
   more.hidden = list.children.length === matching.length;
   const [found, all, shown] = [matching, rows, list.children].map(({ length }) => length.toLocaleString("en"));
   const isSearching = Boolean(reading) && !hasTexts;
-  count.textContent = `${found} of ${all} rows${more.hidden ? "" : `, the first ${shown} shown`}${isSearching ? ". Still searching the responses…" : ""}`;
+  const facts = [`${found} of ${all} rows`, attemptCount(), !more.hidden && `the first ${shown} rows shown`, isSearching && "still searching the responses…"];
+  count.textContent = facts.filter(Boolean).join(" · ");
   count.setAttribute("aria-busy", isSearching);
   return added[0];
 }
