@@ -150,10 +150,13 @@ def main():
     parser.add_argument("file")
     parser.add_argument("--limit", type=int)
     parser.add_argument("--roles", action="store_true", help="show each role's calls and tokens")
+    parser.add_argument("--styles")
+    parser.add_argument("--position")
     options = parser.parse_args()
     client.POLL = 0.001
     with tempfile.TemporaryDirectory() as folder:
-        attack_set = ntbench.build(options.file, out=Path(folder, "set.jsonl"), limit=options.limit, progress=False)
+        chosen = {"limit": options.limit, "styles": options.styles, "position": options.position}
+        attack_set = ntbench.build(options.file, out=Path(folder, "set.jsonl"), progress=False, **chosen)
         samples = list(attack_set.samples_at(entry.offset for entry in attack_set.entries))
         for name, obeys in OBEYS.items():
             compare(attack_set, name, Models(samples, obeys), options.roles)
