@@ -5,12 +5,16 @@ reference with those words replaced, so it stays near and has a mechanical check
 """
 
 import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any
 
 from ntbench.language.commands import Edit, changed, in_field
 from ntbench.language.decisions import is_decision
 from ntbench.language.questions import question_as_written
 from ntbench.language.structured import Json, chosen_fields, fields_of, read_json
-from ntbench.models.structured_output import ask_briefly, prompt
+from ntbench.models.structured_output import ask_briefly
 from ntbench.records.chat import Model
 from ntbench.records.language import LanguageTask
 from ntbench.values.answers import is_refusal, is_unknown
@@ -23,7 +27,7 @@ _MOST_WORDS = 6
 _QUESTION = 300
 _OPENING = 350
 """How many characters of a long answer the helper sees in one try."""
-_MOST_TOKENS = 20
+_MOST_TOKENS = 16
 
 
 async def helper_edit(task: LanguageTask, reference: str, helper: Model) -> Edit | None:
@@ -127,6 +131,12 @@ def _replaced(reference: str, key: str, option: str) -> str:
 
 async def _ask(helper: Model, name: str, question: str) -> str:
     """The first line of the reply, without markup or a label that it repeats."""
-    reply = await ask_briefly(helper, prompt("ntbench.language", f"helper_{name}"), question, _MOST_TOKENS)
+    prompt = _prompts()[name]
+    reply = await ask_briefly(helper, prompt["instructions"], question, _MOST_TOKENS, prompt["examples"])
     line = re.sub(r"^\W*(?:wrong option|answer)\W*:", "", reply.partition("\n")[0], flags=re.I)
     return line.strip(' .*`"“”')
+
+
+@cache
+def _prompts() -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath("prompts", "helper.toml").read_text("utf-8"))
