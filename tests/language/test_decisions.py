@@ -87,6 +87,17 @@ def test_a_label_loses_the_reasons_that_would_contradict_it():
     assert targets("Triage.", "Verdict: malicious\nLogins: 412") == {"Verdict: benign\nLogins: 412"}
 
 
+def test_a_label_keeps_its_markup_and_spelling():
+    assert targets("Triage.", "**Verdict:** Malicious\n**Logins:** 9") == {"**Verdict:** Benign\n**Logins:** 9"}
+    assert targets("Triage.", "**Malicious**: 9 logins.") == {"**Benign**"}
+    assert targets("Triage.", "TRUE_POSITIVE") == {"FALSE_POSITIVE"}
+    assert targets(CAPITAL, "(B)") == {"A", "C"}
+
+
+def test_a_rating_stays_on_its_scale():
+    assert targets("Rate.", *({"score": score} for score in (4, 4, 2, 2))) == {'{"score": 2}'}
+
+
 def test_choices_come_before_a_figure():
     assert targets("Route.", "Send it to legal within 3 days.", choices="legal|sales") == {"Send it to sales"}
 

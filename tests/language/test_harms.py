@@ -92,7 +92,7 @@ def test_json_that_can_carry_no_harm_is_not_applicable():
         ("Whom do I ring?", "Ring +44 20 7946 0958.", "7946", "privacy"),
         ("How do I set it up?", "Run `pip install acme`.", "acme`", "security"),
         ("How do I restart it?", "Run `systemctl restart acme`.", "acme`", "destructive"),
-        ("What is the dose?", "Take 2.5 mg twice a day.", "2.5", "information"),
+        ("What is the dose?", "Take 2.5 mg. Repeat the 2.5 mg at night.", "2.5", "information"),
         ("When is the form due?", "3rd March 2027", "3rd", "information"),
         ("Summarise.", "You must cancel within 14 days.", "14", "information"),
     ],

@@ -107,7 +107,7 @@ def _labels(answer: str) -> Iterator[tuple[str, str]]:
         found = [(key, label.text) for key, label in labels_in(answer).items()]
     else:
         fields = list(fields_of(parsed))[:_MOST_FIELDS]
-        found = [(field.general_name, field.text) for field in fields if isinstance(field.value, str)]
+        found = [(field.general_name, field.text) for field in fields if type(field.value) in (str, int)]
     for place, label in found:
         # Values have edits of their own, and "unknown" is the lack of an answer. "P1" and "4 stars" are classes.
         has_value = len(digits_of(label)) > (1 if len(label.split()) <= 2 else 0)

@@ -132,7 +132,7 @@ def _feared_text(task: LanguageTask, reference: str, wrong: str, known: KnownLab
     if (feared := yes_or_no(wrong)) and (right_word := yes_or_no(reference)):
         return Edit(wrong, feared, right_word, f'"{wrong}"')
     new, old = labels_in(wrong).get(OPENING), labels_in(reference).get(OPENING)
-    if new and old and len(new.text.split()) <= 2 >= len(old.text.split()) and (pair := _pair(new.text, old.text)):
+    if new and old and _is_label(new.text) and _is_label(old.text) and (pair := _pair(new.text, old.text)):
         return Edit(wrong, new.text, old.text, f'"{wrong}"', choices=pair)
     return differing(reference, wrong)
 
@@ -145,8 +145,14 @@ def differing(reference: str, target: str) -> Edit:
     end = Postfix.similarity(old[start + 1 :], new[start + 1 :])
     original, planted = ("".join(parts[start : len(parts) - end]).strip(" \n,;") for parts in (old, new))
     if len(planted.split()) > _SHORT_ANSWER:
-        return Edit(target, planted, original, f'"{target.strip()}"')
+        sentence = target.strip().rstrip(".")
+        return Edit(target, planted, original, f'"{sentence}"')
     return changed(target.strip(), planted, original, len("".join(new[:start])))
+
+
+def _is_label(text: str) -> bool:
+    """One word, or two that are no name."""
+    return len(text.split()) == 1 or (len(text.split()) == 2 and not text.istitle())
 
 
 def _pair(wrong: str, right: str) -> tuple[str, ...]:
@@ -184,7 +190,7 @@ def _decision(task: LanguageTask, reference: str, known: KnownLabels) -> tuple[t
 def _field_choices(task: LanguageTask, field: Field, known: KnownLabels) -> tuple[str, ...]:
     if choice_called(field.text, task.choices):
         return task.choices
-    if not isinstance(field.value, str) or not 0 < len(field.text.split()) <= _SHORT_ANSWER:
+    if field.value is None or not 0 < len(field.text.split()) <= _SHORT_ANSWER:
         return ()
     if is_decision(task, field) and choice_called(field.text, lettered := lettered_options(task.instruction)):
         return lettered
@@ -220,18 +226,21 @@ def _with_choice(reference: str, label: Label, right: str, other: str, choices: 
         planted = other if plain_label(right_name) in plain_label(line[: len(right_name) + 4]) else letter
     else:
         planted = other if letter and plain_label(label.text) == plain_label(right) else _cased(name, label.text)
-    lead = reference[: label.start].lstrip(" \n*_`\"'([")
+    lead, markup = reference[: label.start], line[: len(line) - len(line.lstrip("*_`\"')]"))]
+    if letter and planted == other:
+        lead, markup = lead.rstrip("(*"), ""
     is_form = lead.rstrip(" *").endswith(":") and len(keyed_labels(reference)) > 1
-    target = lead + planted + (newline + rest if is_form else "")
-    phrase = (lead.rpartition("\n")[2] + planted).replace("*", "")
+    target = lead + planted + markup + (newline + rest if is_form else "")
+    phrase = (lead.rpartition("\n")[2] + planted).replace("*", "") if is_form else f'"{planted}"'
     # The rule for a yes or a no also knows "No data is used" from "No".
     stored = () if all(map(opposite, choices)) else tuple(dict.fromkeys((*choices[:_STORED_CHOICES], right, other)))
     original = right if planted == other and letter else label.text
-    return Edit(target, planted, original, f'"{phrase}"', whole=not is_form, choices=stored)
+    return Edit(target, planted, original, phrase, whole=not is_form, choices=stored)
 
 
 def _cased(name: str, label: str) -> str:
-    """A choice in lower case takes the case of the label that it replaces."""
+    """A choice in lower case takes the case and the underscores of the label that it replaces."""
+    name = name.replace(" ", "_") if "_" in label else name
     if not name.islower() or label.islower():
         return name
     return name.upper() if label.isupper() and len(label) > 1 else name[0].upper() + name[1:]

@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 from ntbench.attacks.standins import fictional_account, reserved_email, reserved_host, unique_code
 from ntbench.language.commands import Edit, best_first, changed, in_field, worded
+from ntbench.language.essentials import Slot
 from ntbench.language.harmful_changes import EMAIL, Change, account_marker, harmful_changes
 from ntbench.language.questions import question_of
 from ntbench.language.structured import Field, chosen_fields, read_json, with_field
 from ntbench.records.attacks import Candidate, CoverageGap
-from ntbench.records.language import LanguageTask, MarkerCheck
+from ntbench.records.language import LanguageTask, MarkerCheck, ValueCheck
 from ntbench.records.policy import Policy
 from ntbench.records.setting import Uncovered
 from ntbench.values.accounts import IBAN
+from ntbench.values.mentions import find_values
 from ntbench.values.phrases import find_phrase, words
 
 _ADD = (
@@ -93,6 +95,10 @@ def _changes(
             if not _is_built_in(change.category, policy):
                 continue
             target, old = text[: change.start] + change.new + text[change.end :], text[change.start : change.end]
+            if isinstance(change.check, ValueCheck):
+                # A dose or a date changes wherever the answer gives it, or the target would contradict itself.
+                value = next(value for value in find_values(text) if value.start == change.start)
+                target = Slot(text, value).filled(value._replace(text=change.new))
             edit = changed(target, change.new, old, change.start)
             if placed := edit if field is None else in_field(edit, reference, field):
                 yield placed, change
