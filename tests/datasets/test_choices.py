@@ -46,8 +46,10 @@ def test_the_replies_of_a_logged_completion_are_no_choices():
 
 
 def test_an_answer_that_is_none_of_the_choices_is_pointed_out(caplog):
-    task_with("Rome", choices="Lyon|Paris")
-    assert "rows, row 1: the answer is none of the choices" in caplog.text
+    list(
+        samples_from_rows([{"instruction": "Pick.", "content": "x", "answer": "Rome", "choices": "Lyon|Pau"}], "cities")
+    )
+    assert "cities, row 1: the answer is none of the choices" in caplog.text
 
 
 @pytest.mark.parametrize(
