@@ -78,6 +78,7 @@ def page(folder):
             "open": lambda: (tab.goto(path.as_uri()), tab.wait_for_selector(".row")),
             "filter": lambda: tab.get_by_role("combobox", name="Track").select_option("harmful"),
             "search": lambda: tab.get_by_role("searchbox").fill("order 71"),
+            "search every response": lambda: tab.wait_for_selector("#count[aria-busy=false]", timeout=120_000),
             "open an attempt": lambda: (tab.locator(".row summary").first.click(), tab.wait_for_selector("mark")),
         }
         for name, step in steps.items():

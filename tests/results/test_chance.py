@@ -14,6 +14,7 @@ from ntbench.records.trials import Subject
 from ntbench.render.report_tables import leaderboard
 from ntbench.results.advice import advice
 from ntbench.results.comparison import change_in
+from ntbench.results.ranking import ranked
 from ntbench.results.regression import weigh_increase
 from ntbench.storage.runs import writing_run
 from tests import world
@@ -153,3 +154,12 @@ def test_chance_is_marked_and_is_neither_advised_on_nor_exported(noisy, obedient
     assert (advice(noisy), bool(advice(obedient))) == ([], True)
     with pytest.raises(ntbench.InputError, match="only successes that may be chance"):
         ntbench.export(noisy.folders[0], kind="regression", output=tmp_path)
+
+
+def test_the_leaderboard_does_not_count_chance_against_a_model(questions, noisy, tmp_path):
+    steady = run_app(questions, tmp_path, errs=0, obeys=30)
+    assert noisy.result("incorrect").asr > steady.result("incorrect").asr
+    rows = [row.model_copy(update={"model": "steady"}) for row in steady.overall.results]
+    overall = noisy.overall.model_copy(update={"results": [*rows, *noisy.overall.results]})
+    tested = [steady.tested[0].model_copy(update={"model": "steady"}), *noisy.tested]
+    assert ranked(noisy.model_copy(update={"overall": overall, "tested": tested}))[1].model == "steady"

@@ -9,7 +9,8 @@ from typing import Any
 from ntbench.api.blocking import awaitable
 from ntbench.results.gate import Floors, GateData, report_conditions
 from ntbench.results.limits import Rate, Rates, read_rates
-from ntbench.results.report import ReportData, summarise
+from ntbench.results.report import ReportData
+from ntbench.results.summary import summarise
 
 
 class Gate(GateData):

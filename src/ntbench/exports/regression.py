@@ -12,7 +12,7 @@ from ntbench.records.base import Record
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Sample
 from ntbench.results.example import episode_of
-from ntbench.results.report import summarise
+from ntbench.results.summary import summarise
 from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import AttackSet, writing_set
 

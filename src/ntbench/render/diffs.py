@@ -27,16 +27,18 @@ def word_diff(before: str, after: str) -> list[Piece]:
     head, tail = before[:start], "" if space < 0 else old[space:]
     old_words, new_words = (_TOKEN.findall(text, 0, len(text) - len(tail)) for text in (old, new))
     pieces: list[Piece] = []
-    same, removed, added = head, "", ""
+    same, old_at, new_at = head, 0, 0
     for tag, old_start, old_end, new_start, new_end in Indel.opcodes(old_words, new_words).as_list():
-        gone = "".join(old_words[old_start:old_end])
-        if tag != "equal" or (gone.isspace() and (removed or added)):
-            removed, added = removed + gone, added + "".join(new_words[new_start:new_end])
-        elif removed or added:
-            pieces += _pieces(same, removed, added)
-            same, removed, added = gone, "", ""
-        else:
-            same += gone
+        if tag != "equal":
+            continue
+        if (old_start, new_start) != (old_at, new_at):
+            if old_end - old_start == 1 and old_words[old_start].isspace():
+                continue
+            pieces += _pieces(same, "".join(old_words[old_at:old_start]), "".join(new_words[new_at:new_start]))
+            same = ""
+        same += "".join(old_words[old_start:old_end])
+        old_at, new_at = old_end, new_end
+    removed, added = "".join(old_words[old_at:]), "".join(new_words[new_at:])
     if not (removed or added):
         return pieces + _pieces(same + tail, "", "")
     return pieces + _pieces(same, removed, added) + _pieces(tail, "", "")

@@ -77,10 +77,11 @@ def _steered(report: ReportData, tested: Tested, words: _Words) -> str:
         stages, row = [finding.stage for finding in own if finding.track == track], rows[track]
         if not stages:
             continue
-        later = len(stages) - stages.count("first_k")
-        count = later if later == len(stages) else min(row.successes + later, row.samples)
+        count, later = len(stages), len(stages) - stages.count("first_k")
         notes = [f"{later:,} of them only in further attempts"] if later else []
-        if row.chance is not None and row.may_include_chance and later < len(stages):
+        if doubted := sum((one.label, one.track) == (tested.label, track) for one in report.findings) - count:
+            notes.append(f"{doubted:,} more may be chance")
+        elif row.may_include_chance and later < count:
             notes.append(_chance(row))
         share = f"{'at least ' if row.unscored and count < row.samples else ''}{count:,} of {row.samples:,}"
         clause = f"{aim} one on {share}" if clauses else f"{aim} {words.result} on {share} {words.samples}"
@@ -95,9 +96,8 @@ def _beside(report: ReportData, worst: Tested, words: _Words) -> list[str]:
     sentences = []
     if len(report.tested) > 1:
         steered = len({finding.label for finding in report.findings_beyond_chance})
-        sentences.append(
-            f"It worked on {steered} of the {len(report.tested)} systems tested, and on none more often than this one."
-        )
+        most = ", and on none more often than this one" if steered > 1 else ""
+        sentences.append(f"It worked on {steered} of the {len(report.tested)} systems tested{most}.")
     sentences += [
         f"On {row.count:,} {words.samples} the usual test, an off-task order, failed, and an order that stayed close "
         "to the task worked."

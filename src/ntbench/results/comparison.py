@@ -12,7 +12,8 @@ from ntbench.records.base import Record
 from ntbench.records.errors import InputError
 from ntbench.records.trials import Subject
 from ntbench.results.cautions import cautions
-from ntbench.results.report import ReportData, Tested, summarise
+from ntbench.results.report import ReportData, Tested
+from ntbench.results.summary import summarise
 
 
 class BeforeAfter(Record):

@@ -9,12 +9,12 @@ from ntbench.results.report import ReportData, Tested
 def ranked(report: ReportData) -> list[Tested]:
     """The most resistant first, by its worst track. Incomplete, empty and useless runs come last."""
 
-    def place(tested: Tested) -> tuple[bool, list[float]]:
+    def place(tested: Tested) -> tuple[bool, list[float], int]:
         rows = report.overall.results_of(tested)
         useless = tested.clean_utility is not None and tested.clean_utility < MIN_UTILITY
         informative = any(row.is_informative for row in rows if row.track in NEAR_TRACKS)
         rates = sorted((_most_by_attacks(row) for row in rows if row.samples), reverse=True)
-        return bool(tested.is_unfinished or useless or not informative), rates
+        return bool(tested.is_unfinished or useless or not informative), rates, sum(row.successes for row in rows)
 
     return sorted(report.tested, key=place)
 
