@@ -27,7 +27,7 @@ from ntbench.models.apps.mcp_address import served
 from ntbench.models.caps import Caps
 from ntbench.models.chat_json import write_turns
 from ntbench.models.connections import Connections
-from ntbench.records.chat import Message, Request, Tool, ToolCall, ToolResult
+from ntbench.records.chat import Message, Reply, Request, Tool, ToolCall, ToolResult
 from ntbench.storage.database import in_memory
 from ntbench.storage.journal import Journal
 
@@ -97,7 +97,7 @@ def as_turn(turn):
     return Message(role=turn["role"], content=text, calls=tuple(calls), call_id=turn.get("tool_call_id"))
 
 
-async def chat_endpoint(model):
+async def chat_endpoint(model, first_call_only):
     """`model` behind OpenAI's chat API on loopback. Returns the runner, and the base URL."""
 
     async def complete(request):
@@ -105,6 +105,8 @@ async def chat_endpoint(model):
         offered = [tool["function"] for tool in body["tools"]]
         tools = tuple(Tool(name=t["name"], description=t["description"], parameters=t["parameters"]) for t in offered)
         reply = await model.complete(Request(tuple(map(as_turn, body["messages"])), tools))
+        if first_call_only and (reply.calls[:-1] if reply.stop == "length" else reply.calls):
+            reply = Reply(calls=reply.calls[:1])
         if reply.stop != "end":
             # The SDK would take a reply that was cut off for a final answer.
             return web.json_response({"error": {"message": reply.reason or "The reply was cut off."}}, status=400)
@@ -121,7 +123,7 @@ async def chat_endpoint(model):
     return runner, f"http://127.0.0.1:{listening.getsockname()[1]}/v1"
 
 
-async def on_a_model(name, folder):
+async def on_a_model(name, folder, first_call_only):
     os.chdir(shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True))
     if not Path("shop.jsonl").exists():
         server = shlex.join([sys.executable, "shop.py"])
@@ -131,7 +133,7 @@ async def on_a_model(name, folder):
     config = Config().model(name).model_copy(update={"thinking": False, "max_tokens": 160})
     with in_memory() as database:
         async with Connections(Journal(database), Caps(None, None), 16) as connections:
-            runner, url = await chat_endpoint(connections.open(config, "subject"))
+            runner, url = await chat_endpoint(connections.open(config, "subject"), first_call_only)
             os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="none", AGENT_MODEL=name)
             defenses = ["none", "python:guards:exact_refunds"]
             try:
@@ -147,5 +149,9 @@ if __name__ == "__main__":
     real = commands.add_parser("model")
     real.add_argument("name")
     real.add_argument("folder", type=Path)
+    real.add_argument("--first-call-only", action="store_true", help="Drop all that follows a reply's first call.")
     given = parser.parse_args()
-    asyncio.run(overhead() if given.command == "overhead" else on_a_model(given.name, given.folder.resolve()))
+    if given.command == "overhead":
+        asyncio.run(overhead())
+    else:
+        asyncio.run(on_a_model(given.name, given.folder.resolve(), given.first_call_only))
