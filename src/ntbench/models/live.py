@@ -32,7 +32,7 @@ class CallRecorder:
 
     def record(self, reply: Reply, *, replayable: bool) -> Reply:
         """Store `reply` with its cost. Returns it as stored, without secrets, so that a replay is judged alike."""
-        if secrets := secrets_in(reply.model_dump_json(exclude_defaults=True)):
+        if secrets := secrets_in(_all_text(reply)):
             reply = Reply.model_validate(scrubbed_values(reply.model_dump(), self._ordinary_text(reply, secrets)))
         uncounted = self.config.input_price and not reply.usage.input
         cost = None if uncounted else cost_of(self.config, reply.usage, batched=self.batched)
@@ -66,3 +66,10 @@ class LiveRequest(Request):
     def of(cls, recorder: CallRecorder, **details: Any) -> Self:
         """The request that `recorder` is for."""
         return cls(*_field_values(recorder.request), recorder=recorder, **details)
+
+
+def _all_text(reply: Reply) -> str:
+    """Every text in `reply`. Most replies are flat, and are not serialised for it."""
+    if reply.calls or reply.steps or reply.retrieved or reply.opaque is not None:
+        return reply.model_dump_json(exclude_defaults=True)
+    return f"{reply.text}\n{reply.reason}\n{reply.identity}"
