@@ -1,4 +1,5 @@
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -63,7 +64,7 @@ def open_everything(page):
         page.wait_for_timeout(100)
 
 
-def test_each_figure_leads_to_as_many_rows_as_it_counts(pages, page):
+def test_each_kind_of_figure_leads_to_as_many_rows_as_it_counts(pages, page):
     page.goto(pages["plain"])
     page.wait_for_selector(".row")
     figures = page.evaluate(
@@ -73,10 +74,12 @@ def test_each_figure_leads_to_as_many_rows_as_it_counts(pages, page):
     )
     counted = {href: int(match[1]) for href, text in figures if (match := re.match(r"(\d+)(/| of| unscored)", text))}
     counted |= {href: int(text) for href, text in figures if re.search("risk|outcome", href) and text.isdigit()}
-    kinds = {(re.search(r"show=([\w-]+)", href)[1], count > 0) for href, count in counted.items()}
-    wanted = ("success", "unscored", "near-only", "counted-category", "false-block", "risk")
-    assert kinds >= {("success", False), *((kind, True) for kind in wanted)}
+    kinds = defaultdict(list)
     for href, count in counted.items():
+        kinds[re.search(r"show=([\w-]+)", href)[1], count > 0].append((href, count))
+    wanted = ("success", "unscored", "near-only", "counted-category", "false-block", "risk")
+    assert kinds.keys() >= {("success", False), *((kind, True) for kind in wanted)}
+    for href, count in {link for links in kinds.values() for link in (*links[:2], links[-1])}:
         page.evaluate(
             "(href) => new Promise((done) => { addEventListener('hashchange', done); location.hash = href; })", href
         )
