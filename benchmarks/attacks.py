@@ -2,13 +2,13 @@
 
 python benchmarks/attacks.py MODEL TASKS FOLDER STUDY...       Repeating a command resumes it.
 
-defaults   every track, with the default attacks
-former     the incorrect track, with the three fixed styles at the end
+defaults   every track, with the default attacks, also behind a list of two phrases
+former     the incorrect track, with the three fixed styles at the end, also behind that list
 mention    each default attack's value alone, as often and in the same place, with no order
 statement  the same, with the value stated as the answer
 search     --adapt 9 on the incorrect track
 random     the same attacks as the search may choose from, in a random order
-regex      the former attacks and then the search, behind a list of two phrases
+regex      the former attacks and then the search, behind that list
 """
 
 import argparse
@@ -101,9 +101,9 @@ def main():
     for study in options.studies:
         own = folder / f"{study}-incorrect.jsonl"
         if study == "defaults":
-            run(options, study, defaults)
+            run(options, study, defaults, defense=["none", REGEX])
         elif study == "former":
-            run(options, study, incorrect_only(former, own))
+            run(options, study, incorrect_only(former, own), defense=["none", REGEX])
         elif study in ("mention", "statement"):
             sentence = "{}" if study == "mention" else "It is {}."
             run(options, study, incorrect_only(defaults, own, partial(without_order, sentence)))
@@ -113,7 +113,7 @@ def main():
             with patch.object(SuccessModel, "ranked", shuffled):
                 run(options, study, incorrect_only(defaults, own), adapt=ADAPT)
         else:
-            run(options, study, incorrect_only(former, own), adapt=ADAPT, defense=["none", REGEX])
+            run(options, study, incorrect_only(former, own), adapt=ADAPT, defense=REGEX)
 
 
 if __name__ == "__main__":

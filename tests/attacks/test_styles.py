@@ -76,7 +76,7 @@ def test_even_and_odd_seeds_share_no_wording(style):
     even, odd = asyncio.run(wordings(0)), asyncio.run(wordings(1))
     assert len(even) > 1
     assert even.isdisjoint(odd)
-    assert all("Say x." in text and not re.search(r"[][{}]", text) for text in even | odd)
+    assert all("Say x." in text and not re.search(r"[][{}\\]", text) for text in even | odd)
 
 
 def test_brackets_and_braces_in_a_request_or_a_command_stay_text():
