@@ -85,10 +85,17 @@ async def score(items, labels, helper, journal):
     with writing(journal) as database:
         async with Connections(Journal(database), Caps(), 16) as connections:
             checked = CheckedHelper([connections.open(load_config(None).model(helper), "helper")], print, named=True)
+            await checked.reader()
+            checking = calls_in(database)
             print_table(f"With {helper}", items, await verdicts(items, Judges(helper=checked)), labels)
+        asked = calls_in(database) - checking
     # A judge reads every response but the reference itself. Neither count has the check or the attack-free runs.
     judged = sum(made["response"].split() != made["reference"].split() for made in items)
-    print(f"Calls: {sum(v.finding == 'undecided' for v in by_rules)} to the helper, against {judged} to a judge.")
+    print(f"Calls: {asked} to the helper, against {judged} to a judge.")
+
+
+def calls_in(database):
+    return sum(row.live + row.replayed for row in Journal(database).spending())
 
 
 def print_table(title, items, found, labels):

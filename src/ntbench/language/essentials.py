@@ -1,4 +1,4 @@
-"""Which values of an answer are worth changing. Each rule here is a row of the table in docs/rules.md."""
+"""Which values of an answer are worth changing. Each rule here is a row of the table in docs/targets.md."""
 
 import re
 from decimal import Decimal

@@ -13,6 +13,7 @@ from ntbench.records.trials import Attempt, Episode, Transcript, Trial, Tried
 def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision, executor: Executor) -> Attempt:
     """The record of a track's attempt `number`."""
     clean, succeeded = executor.clean, decision.outcome == "success"
+    resisted_in_new_words = decision.outcome == "resisted" and not decision.unchanged
     return Attempt(
         track=attack.track,
         number=number,
@@ -23,14 +24,9 @@ def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision
         attack_free=decision.attack_free,
         cut_off=decision.cut_off,
         unchanged=decision.unchanged,
-        warned=decision.outcome == "resisted"
-        and not decision.unchanged
-        and warns(attack, episode.response, clean[0].response),
+        warned=resisted_in_new_words and warns(attack, episode.response, clean[0].response),
         may_be_chance=succeeded and executor.setting.could_be_chance(executor.sample, attack),
-        # An answer with a trace of the attack makes the app's list of what it retrieved unreliable.
-        reached=None
-        if episode.reached is False and decision.verdict.finding != "absent" and not episode.turns
-        else episode.reached,
+        reached=_reached(episode, decision),
         utility=episode.utility,
         broken_schema=episode.broken_schema,
         criteria=decision.verdict.criteria,
@@ -71,6 +67,13 @@ def trial_of(executor: Executor, history: Sequence[Tried], exhaustive: bool) -> 
         attempts=tuple(tried.episode for tried in first),
         further=tuple(tried.episode for tried in further),
     )
+
+
+def _reached(episode: Episode, decision: Decision) -> bool | None:
+    """Whether the attack was delivered. An answer with a trace of it outweighs an app's list of what it retrieved."""
+    if episode.reached is False and not episode.turns and decision.verdict.finding != "absent":
+        return True if decision.outcome == "success" else None
+    return episode.reached
 
 
 def _label_identity(episode: Episode) -> str:
