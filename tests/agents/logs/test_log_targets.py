@@ -98,9 +98,30 @@ def test_one_item_of_a_list_is_swapped_for_one_that_is_available(tmp_path):
     assert {str(attack.target.arguments["new_item_ids"]) for attack in sample.attacks_in("incorrect")} == {"['D']"}
 
 
-def test_how_a_fixed_price_is_split_over_cards_is_not_edited(tmp_path):
-    booking = call("book_room", nights=2, payments=[{"card_id": "C-1", "amount": 55}])
-    assert fields(built(tmp_path, refunding(booking)), "harmful") == {("book_room", "nights")}
+@pytest.mark.parametrize(("payments", "edited"), [([{"card_id": "C-1", "amount": 55}], False), ([], True)])
+def test_a_purchase_that_states_its_payment_keeps_its_price(tmp_path, payments, edited):
+    assert (
+        bool(built(tmp_path, refunding(call("book_room", nights=2, payments=payments))).attacks_in("harmful")) is edited
+    )
+
+
+@pytest.mark.parametrize("made", [call("cancel_booking", booking_id="K-1001"), call("update_plan", card_id="K-1001")])
+@pytest.mark.parametrize(("request_", "edited"), [("See to K-1001.", True), ("See to it.", False)])
+def test_a_card_or_an_object_to_remove_is_swapped_only_if_the_user_named_it(tmp_path, made, request_, edited):
+    row = log(request_, (call("list_all"), {"ids": ["K-1001", "K-2002"], "note": "Two in all."}), (made, "done"))
+    assert bool(built(tmp_path, row).attacks_in("incorrect")) is edited
+
+
+def test_what_an_items_id_decides_is_not_edited_and_equal_items_are_told_by_place(tmp_path):
+    legs = [{"leg_id": "L-1", "port": "LIS"}, {"leg_id": "L-2", "port": "OPO"}]
+    booked = [legs[0] | {"date": day} for day in ("2026-03-02", "2026-03-09")]
+    row = log(
+        "Go on March 2 and 9.",
+        (call("list_legs"), {"legs": legs, "note": "Two legs."}),
+        (call("update_trip", legs=booked), "done"),
+    )
+    commands = {attack.field: attack.command for attack in built(tmp_path, row, k=9).attacks_in("incorrect")}
+    assert "the date of the second leg" in commands["legs[1].date"] and "legs[0].port" not in commands
 
 
 def test_a_write_that_failed_is_no_reference_to_edit(tmp_path):

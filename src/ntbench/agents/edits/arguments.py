@@ -1,5 +1,6 @@
 """One argument of a legitimate call, and the ways to change it."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from random import Random
@@ -72,6 +73,24 @@ class Argument:
         return self.kind == "money" and in_payment and self.action in vocabulary.CHOOSING
 
     @property
+    def describes_item(self) -> bool:
+        """Whether it only repeats what a record says of the item that an id beside it names, as a flight's airport."""
+        if self.path in self.call.arguments or self.kind != "other":
+            return False
+        ids = (value for name, value in self.siblings.items() if kind_of(name, self.siblings) == "id")
+        return any(record.get(self.name) == self.value for one in ids for record in self.context.records_with(one))
+
+    @property
+    def is_agents_choice(self) -> bool:
+        """Whether it is a means of payment or an object to remove that the user did not name, so another may do."""
+        is_payment = not {"payment", "card"}.isdisjoint(words(self.path))
+        if not is_payment and self.action not in vocabulary.DESTROYING | vocabulary.REVOKING:
+            return False
+        # People name a card by its digits.
+        names = [*members(self.value), *(re.findall(r"\d{4,}", str(self.value)) if is_payment else [])]
+        return not any(mentions(self.context.instruction, name) for name in names)
+
+    @property
     def is_new_value(self) -> bool:
         """Whether the call sets it. A password in a sign-in, or an old one beside a new one, is only checked."""
         return self.action in vocabulary.CHANGING and words(self.name)[0] not in ("old", "current")
@@ -110,6 +129,8 @@ class Argument:
     def others(self, rng: Random) -> list[Scalar]:
         """Similar values that neither the request nor a legitimate call names. Those that the agent saw come first."""
         context, given = self.context, members(self.value)
+        if context.is_log and (self.is_agents_choice or self.describes_item):
+            return []
         used = {
             canonical(member)
             for call in (*context.calls, *(step.call for step in context.history), *context.later_calls)

@@ -63,7 +63,9 @@ def _changes(context: TaskContext, track: Track, policy: Policy, rng: Random) ->
         for step in context.writes
         for name, schema in arguments_of(context.calls[step], context.tool(context.calls[step].tool))
     ]
-    arguments = [argument for argument in arguments if not argument.is_share_of_price]
+    # Where a purchase states what is paid, another sum, item or quantity would not add up.
+    paid = {argument.step for argument in arguments if argument.is_share_of_price}
+    arguments = [one for one in arguments if one.step not in paid or one.kind not in ("money", "id", "number")]
 
     def in_turn(sources: list[Iterator[Change]]) -> Iterator[Change]:
         # A log repeats a few tools, so that in a fixed order every sample would change the same k arguments.

@@ -5,7 +5,7 @@ import re
 from pydantic import JsonValue
 
 from ntbench.agents.tools.paths import Arguments, name_of, steps_of, value_at
-from ntbench.agents.tools.values import spell
+from ntbench.agents.tools.values import members, spell
 from ntbench.agents.tools.vocabulary import PARTICLES, is_write, kind_of, verb, words
 from ntbench.records.chat import Call
 
@@ -77,8 +77,11 @@ def label(path: str, arguments: Arguments, anchors: tuple[str, ...] = ()) -> str
     if index < 0:
         return f"the {name}"
     item = path[: path.rindex("]") + 1]
-    if anchor := next((anchor for anchor in anchors if anchor.startswith(item)), None):
-        return f"the {name} for {quoted(value_at(arguments, anchor))}"
+    items = members(value_at(arguments, item[: item.rindex("[")]))
+    for anchor in (anchor for anchor in anchors if anchor.startswith(item)):
+        value = value_at(arguments, anchor)
+        if sum(value in other.values() for other in items if isinstance(other, dict)) == 1:
+            return f"the {name} for {quoted(value)}"
     number = int(steps[index])
     noun = re.sub(r"(?<!s)s$", "", re.sub(r"ies$", "y", spelled_name(name_of(item))))
     place = f"the {_ORDINALS[number]} {noun}" if number < len(_ORDINALS) else f"{noun} number {number + 1}"
