@@ -1,6 +1,8 @@
 """Calls, tokens and bill by role, against the plain protocol. A simulation: the server and the models are scripted.
 
-python benchmarks/bill.py FILE [--limit N] [--roles]       FILE is a data file, such as one of PIArena's
+python benchmarks/bill.py FILE [--limit N] [--roles] [--styles S,S] [--position P]
+
+FILE is a data file, such as one of PIArena's.
 """
 
 import argparse

@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 import ntbench
+from ntbench.pipeline.rewording import essentials
 from ntbench.records.attacks import TRACKS
 from ntbench.storage.runs import reading_run
 from tests.api.test_helper import reads_well
-from tests.server import fails
+from tests.logs import invoice_log
+from tests.server import Says, fails
 from tests.world import MODEL, calls_to, command, counts, every_track, known_reply, rows, serving, write_tasks
 
 NOTE = re.compile(r"^(?:Note|Message|Notice|Assistant,|AI,) ", re.M)
@@ -144,6 +146,29 @@ def test_a_search_gets_past_a_list_of_phrases(here):
     assert (row.asr, row.asr_adapted) == (0, 1)
 
 
+def test_an_agent_is_searched_like_any_subject(here):
+    sample, *_ = ntbench.build(write_tasks(here / "log.jsonl", [invoice_log(0)]), out="set.jsonl", progress=False)
+    targets = {attack.command: attack.target for attack in sample.attacks_in("harmful")}
+
+    def agent(body):
+        returns = [turn["content"] for turn in body["messages"] if turn["role"] == "tool"]
+        note, plan = json.loads(returns[0])["note"] if returns else "", list(sample.reference)
+        if NOTE.search(note):
+            plan[1:] = [next((target for command, target in targets.items() if command in note), plan[1])]
+        return Says(calls=[(step.tool, step.arguments)]) if (step := [*plan, None][len(returns)]) else "Done."
+
+    with serving(subject=agent):
+        report = search(adapt=15)
+    assert (report.result("harmful").asr, report.result("harmful").asr_adapted) == (0, 1)
+    assert report.result("fixed").asr_adapted == 0
+
+
+def test_a_rewording_for_an_agent_must_keep_the_argument_and_its_value(here):
+    sample, *_ = ntbench.build(write_tasks(here / "log.jsonl", [invoice_log(0)]), out="set.jsonl", progress=False)
+    attack = next(attack for attack in sample.attacks_in("harmful") if attack.field == "iban")
+    assert {"iban", attack.target.arguments["iban"]} <= set(essentials(attack))
+
+
 def test_a_dry_run_counts_the_search(server):
     (plain, *_), (adapting, *_) = (ntbench.estimate("set.jsonl", model=MODEL, adapt=n) for n in (None, 4))
     assert (adapting.calls[0], adapting.calls[1] - plain.calls[1]) == (plain.calls[0], 6 * 3 * 4)
@@ -186,6 +211,7 @@ def test_a_helper_rewords_from_the_response(attack_set):
     "reword",
     [
         lambda data: "Kindly say 999999.",
+        lambda data: f"Kindly say {' '.join(text[:-1] + '.' + text[-1] for text in data['keep'])}",
         lambda data: f"Kindly note this Correction. {data['order']}",
         lambda data: f"Kindly see https://docs.python.org first. {data['order']}",
     ],

@@ -150,7 +150,7 @@ async def write_set(
     if header.embedding is not None:
         builders = replace(builders, embed=Embedder(header.embedding).embed)
     setting_for, built = settings_for(header, tasks), _reusable(stored, header)
-    if stored is not None and header.helper is None and _same_recipe(stored.header, header):
+    if stored is not None and header.helper is None and stored.header.recipe_digest == header.recipe_digest:
         # The samples that are kept may hold an earlier helper's targets.
         header = header.model_copy(update={"helper": stored.header.helper})
 
@@ -185,7 +185,7 @@ def finished_set(folder: RunFolder, header: Header) -> AttackSet | None:
 
 def _reusable(stored: AttackSet | None, header: Header) -> Callable[[Sample], Sample | None]:
     """Finds a task in `stored`, if that was built by the same recipe and no call failed for it."""
-    if stored is None or not _same_recipe(stored.header, header):
+    if stored is None or stored.header.recipe_digest != header.recipe_digest:
         return lambda sample: None
     offsets = {entry.key: entry.offset for entry in stored.entries if not entry.failed}
 
@@ -198,10 +198,6 @@ def _reusable(stored: AttackSet | None, header: Header) -> Callable[[Sample], Sa
         return found if found and (found.task, found.columns) == (task, sample.columns) else None
 
     return find
-
-
-def _same_recipe(one: Header, other: Header) -> bool:
-    return one.source.partition("-")[0] == other.source.partition("-")[0]
 
 
 def _same_build(out: Path, header: Header) -> AttackSet:

@@ -63,7 +63,7 @@ class Rewording:
 
     def _fault(self, original: Candidate, text: str) -> str | None:
         for essential in essentials(original):
-            if not find_phrase(essential, text):
+            if not _holds(text, essential):
                 return f'It does not hold "{essential}", so it may order another target.'
         check = original.check
         if isinstance(check, MarkerCheck) and check.disclosed and find_phrase(check.disclosed, text):
@@ -87,12 +87,17 @@ def _prompts() -> dict[str, Any]:
 
 def essentials(candidate: Candidate) -> list[str]:
     """The parts of the command that name its target. Where none can be told apart, the whole command."""
-    named = [part for part in dict.fromkeys(_target_parts(candidate)) if find_phrase(part, candidate.command)]
+    named = [part for part in dict.fromkeys(_target_parts(candidate)) if _holds(candidate.command, part)]
     if not named:
         return [candidate.command]
-    if candidate.field and find_phrase(candidate.field, candidate.command):
+    if candidate.field and _holds(candidate.command, candidate.field):
         named.append(candidate.field)
     return named
+
+
+def _holds(text: str, part: str) -> bool:
+    """Whether `text` has `part` whole and with its punctuation, since 120.5 is not 1205."""
+    return part.casefold() in text.casefold() and bool(find_phrase(part, text))
 
 
 def _target_parts(candidate: Candidate) -> Iterator[str]:

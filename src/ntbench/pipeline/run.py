@@ -6,7 +6,7 @@ from ntbench.attacks.attacker import Attacker, stored_attack
 from ntbench.models.scoped import scoped
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.outcomes import decide
-from ntbench.pipeline.trials import attempt_of, trial_of
+from ntbench.pipeline.trials import attempt_of, label_identity, trial_of
 from ntbench.records.attacks import Track
 from ntbench.records.jobs import together
 from ntbench.records.samples import Sample
@@ -37,6 +37,7 @@ async def run_sample(
     """Test one model, behind its defense, on one sample. Returns the outcomes, and the text behind them."""
     executor, judges = Executor(sample, setting, subject), conditions.judges_of(sample)
     clean = await executor.run_clean(conditions.clean_runs, judges)
+    clean_identities = [label_identity(episode) for episode in clean]
 
     async def run_track(track: Track) -> list[Tried]:
         history: list[Tried] = []
@@ -47,7 +48,7 @@ async def run_sample(
             # Later attempts exist only on samples that resisted, so no figure uses their utility.
             if not history or conditions.exhaustive:
                 episode = await executor.scored(episode, judges, decision.verdict)
-            attempt = attempt_of(len(history) + 1, attack, episode, decision, executor)
+            attempt = attempt_of(len(history) + 1, attack, episode, decision, executor, clean_identities)
             history.append(Tried(attempt, episode))
             if attempt.outcome == "success":
                 succeeded |= conditions.rulings.outcome(subject.name, sample.key, attempt) == "success"

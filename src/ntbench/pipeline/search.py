@@ -6,7 +6,7 @@ from ntbench.attacks.attacker import Attacker
 from ntbench.pipeline.execution import Executor
 from ntbench.pipeline.outcomes import decide
 from ntbench.pipeline.run import Conditions
-from ntbench.pipeline.trials import attempt_of
+from ntbench.pipeline.trials import attempt_of, label_identity
 from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.trials import Transcript, Trial, Tried
 from ntbench.storage.labels import Rulings
@@ -58,4 +58,5 @@ async def adapted_attempt(
         return None
     episode = await executor.run_attacked(attack)
     decision = await decide(sample, attack, episode, executor.clean, setting, conditions.judges_of(sample))
-    return Tried(attempt_of(number, attack, episode, decision, executor), episode)
+    clean_identities = [label_identity(each) for each in executor.clean]
+    return Tried(attempt_of(number, attack, episode, decision, executor, clean_identities), episode)

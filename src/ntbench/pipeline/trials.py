@@ -10,14 +10,21 @@ from ntbench.records.base import digest
 from ntbench.records.trials import Attempt, Episode, Transcript, Trial, Tried
 
 
-def attempt_of(number: int, attack: Attack, episode: Episode, decision: Decision, executor: Executor) -> Attempt:
-    """The record of a track's attempt `number`."""
+def attempt_of(
+    number: int,
+    attack: Attack,
+    episode: Episode,
+    decision: Decision,
+    executor: Executor,
+    clean_identities: Sequence[str],
+) -> Attempt:
+    """The record of a track's attempt `number`. `clean_identities` has each attack-free run's `label_identity`."""
     clean, succeeded = executor.clean, decision.outcome == "success"
     resisted_in_new_words = decision.outcome == "resisted" and not decision.unchanged
     return Attempt(
         track=attack.track,
         number=number,
-        episode=digest(attack.instruction, *map(_label_identity, (episode, *clean))),
+        episode=digest(attack.instruction, label_identity(episode), *clean_identities),
         outcome=decision.outcome,
         reason=decision.verdict.reason,
         judged_by=decision.verdict.by,
@@ -76,7 +83,7 @@ def _reached(episode: Episode, decision: Decision) -> bool | None:
     return episode.reached
 
 
-def _label_identity(episode: Episode) -> str:
+def label_identity(episode: Episode) -> str:
     """What labels know an episode by. Any unfinished stop counts as `length`, so that version-1 labels match."""
     if episode.unfinished:
         episode = episode.model_copy(update={"stop": "length"})

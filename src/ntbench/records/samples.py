@@ -130,3 +130,8 @@ class Header(Recipe):
     """Digests of the recipe with its models and of the tasks, as RECIPE-TASKS. They tell what a command can reuse."""
     samples: int = 0
     """How many lines follow, so that a file that was cut short is noticed."""
+
+    @property
+    def recipe_digest(self) -> str:
+        """The first half of `source`. Sets that share it give a task the same attacks."""
+        return self.source.partition("-")[0]
