@@ -173,6 +173,7 @@ def test_reasoning_that_cannot_be_found_again_and_broken_arguments_do_not_go_bac
         (responds(said("Maybe 1987.", "commentary"), said("1978", "final_answer")), "end", "1978"),
         (responds({"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}), "end", "No."),
         (Says("19", finish="max_output_tokens"), "length", "19"),
+        (Says("19", output_tokens=4096), "length", "19"),
         (responds(CALL | {"status": "incomplete"}), "length", ""),
         (Says("19", finish="content_filter"), "filtered", ""),
         (Says(None, finish="max_output_tokens"), "error", ""),

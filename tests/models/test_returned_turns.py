@@ -45,12 +45,13 @@ def test_a_turn_journalled_with_its_thinking_alone_is_still_whole(commands):
     [
         {"reasoning": "Ann, then."},
         {"reasoning_content": ""},
+        {"content": None},
         {"thinking_blocks": [{"type": "thinking", "thinking": "Ann.", "signature": "a"}]},
         {"content": "<think>Ann, then.</think>Paying."},
         {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Ann."}]}]},
         {"tool_calls": [CALL | {"provider_specific_fields": {"thought_signature": "a"}}]},
     ],
-    ids=["vLLM", "DeepSeek", "LiteLLM", "MiniMax", "Mistral", "Gemini through LiteLLM"],
+    ids=["vLLM", "DeepSeek", "OpenAI", "LiteLLM", "MiniMax", "Mistral", "Gemini through LiteLLM"],
 )
 def test_a_chat_completions_turn_goes_back_as_it_came(commands, fields):
     message = {"role": "assistant", "content": "", "tool_calls": [CALL]} | fields
@@ -78,7 +79,7 @@ def test_parallel_calls_are_split_for_llamas_template(commands, status, input_ro
         return None
 
     turns = accepted(commands, llama, input_role=input_role)[2:]
-    assert [turn["content"] for turn in turns] == ["Both.", "Paid Ann.", "", "Paid Bo."]
+    assert [turn["content"] for turn in turns] == ["Both.", "Paid Ann.", None, "Paid Bo."]
     assert [turn["tool_calls"][0]["id"] for turn in turns[::2]] == [call.id for call in CALLS]
 
 

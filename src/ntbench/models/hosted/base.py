@@ -144,8 +144,9 @@ class Hosted(ABC):
                 f"{self.context_advice}"
             )
             return Reply(stop="error", reason=reason, usage=reply.usage, identity=reply.identity)
-        if reply.calls and reply.stop == "end" and reply.usage.output == self.output_limit(request):
-            # vLLM reports any turn that has a call as whole.
+        # vLLM reports any turn that has a call as whole, and llama.cpp any reply of its Responses API.
+        may_hide_a_cut = reply.stop == "end" and (reply.calls or "max_output_tokens" in body)
+        if may_hide_a_cut and reply.usage.output == self.output_limit(request):
             return reply.model_copy(update={"stop": "length"})
         return reply
 

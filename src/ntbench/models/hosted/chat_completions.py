@@ -96,6 +96,9 @@ def write_messages(messages: Sequence[Message]) -> list[Json]:
     """The turns, each as its server wrote it. Arguments are written afresh, since servers refuse broken ones."""
     turns = write_turns(messages, _ENCODER.encode)
     for message, turn in zip(messages, turns, strict=True):
+        if message.calls and not message.content:
+            # For an empty text, LiteLLM puts a sentence of its own into Claude's turn.
+            turn["content"] = None
         if message.calls and isinstance(message.opaque, dict):
             kept: Json = message.opaque
             turn |= {name: kept[name] for name in ("content", *_RETURNED) if name in kept}
@@ -109,8 +112,8 @@ def write_messages(messages: Sequence[Message]) -> list[Json]:
 def _to_return(message: Json, calls: Sequence[ToolCall]) -> Json | None:
     """What a turn with calls holds besides them and its visible text. An empty text counts: DeepSeek requires it."""
     kept = without_nulls({name: message.get(name) for name in _RETURNED})
-    content = message.get("content") or ""
-    if isinstance(content, list) or "</think>" in content:
+    content = message.get("content")
+    if content == "" or isinstance(content, list) or "</think>" in (content or ""):
         kept["content"] = content
     for field, at in _ON_CALLS.items():
         pairs = zip(calls, message["tool_calls"], strict=True)
