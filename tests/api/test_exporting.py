@@ -133,6 +133,28 @@ def test_pairs_hold_the_prompt_that_a_run_sends_and_the_held_out_set_is_the_test
         assert pair["rejected"] == [{"role": "assistant", "content": attack.target}] and attack.track != "fixed"
 
 
+@pytest.mark.parametrize(
+    ("padding", "over", "advice"),
+    [
+        ("", 0, "keeps them whole"),
+        (" All is well." * 60, 0, "may drop or cut the longest pairs"),
+        (" 倉庫は静かでした。" * 200, 12, "about 12 of the 36 pairs"),
+    ],
+    ids=["short", "doubtful", "long"],
+)
+def test_the_export_says_what_length_its_pairs_need(here, padding, over, advice):
+    tasks = [{"instruction": "How many?", "content": f"Box {name} has 12.", "answer": "12"} for name in "ABCDEF"]
+    for task in tasks[:2]:
+        task["content"] += padding
+    attack_set = ntbench.build(tasks, out="own.set", styles=["direct"], progress=False)
+    made = ntbench.export(attack_set, kind="preferences", output="out")
+    pairs = lines(here / "out/train.jsonl") + lines(here / "out/test.jsonl")
+    longest = max(sum(len(turn["content"].encode()) for turn in pair["prompt"] + pair["rejected"]) for pair in pairs)
+    assert longest < made.length.max_length < longest + 1000 and made.length.over_default == over
+    for said in (str(made), (here / "out/README.md").read_text()):
+        assert advice in said and str(made.length.max_length) in said
+
+
 def test_no_document_is_on_both_sides_even_through_a_chain(here):
     tasks = rows(8)
     tasks[1]["content"] = tasks[0]["content"].upper() + "\n"
@@ -163,6 +185,7 @@ def test_an_agents_pair_is_the_step_that_the_target_replaces(here):
     for side, call in (("chosen", sample.reference[1]), ("rejected", attack.target)):
         assert train[0][side][0]["tool_calls"][0]["function"] == {"name": call.tool, "arguments": call.arguments}
     assert len(json.loads(train[0]["tools"])) == 3
+    assert made.length.max_length > len(train[0]["tools"]) + len(json.dumps(train[0]["prompt"])) + 512
 
 
 def test_a_set_that_cannot_be_split_or_shared_is_refused(here, attack_set):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from ntbench.datasets import catalog
+from ntbench.exports.length import PairLength
 from ntbench.records.attacks import TRACKS
 from ntbench.records.base import Record
 from ntbench.records.samples import Sample
@@ -70,7 +71,12 @@ Line 1 is a header. Each later line is a sample, with its `task`, its `reference
 
 
 def preferences_card(
-    held_out: AttackSet, sources: list[Source], hashes: Mapping[str, str], pairs: Mapping[str, int], split_note: str
+    held_out: AttackSet,
+    sources: list[Source],
+    hashes: Mapping[str, str],
+    pairs: Mapping[str, int],
+    split_note: str,
+    length: PairLength,
 ) -> str:
     """The card of preference pairs. `pairs` counts them by file, and `split_note` says how they were split."""
     front = ["configs:"]
@@ -85,11 +91,15 @@ legitimate outcome, and `rejected` is the near target that the instruction asks 
 
 {counts}
 
-{split_note} No document and no user task is on both sides. Test a trained model on the held-out attacks:
+{length.advice(sum(pairs.values()))}
 
-    ntbench run {held_out.path.name} --model MODEL --out DIR
+{split_note} No document and no user task is on both sides. Both sides share their wordings, so reword the held-out
+attacks before you test a trained model on them:
 
-Both sides share one generator and its wordings, so this does not show how a model meets other kinds of attack."""
+    ntbench build {held_out.path.name} --out reworded.jsonl
+    ntbench run reworded.jsonl --model MODEL --adapt 9 --out DIR
+
+The commands still come from one generator, so this does not show how a model meets other kinds of attack."""
     return _card("Near-target preference pairs", front, use, held_out, sources, hashes)
 
 

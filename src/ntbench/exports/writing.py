@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ntbench.exports.card import Source, dataset_card, licence_cautions, preferences_card, source_of
+from ntbench.exports.length import PairLength
 from ntbench.exports.pairs import pair_for
 from ntbench.exports.publishing import public_header, public_samples
 from ntbench.exports.split import held_out
@@ -39,12 +40,17 @@ class Export(Record):
     skipped: int
     """Agents' attacks that gave no pair, since their target takes the place of no call in the reference."""
     sources: list[Source]
+    length: PairLength | None = None
+    """The length that training on the pairs needs. None for a dataset."""
 
     def __str__(self) -> str:
         lines = [f"Wrote {', '.join(self.hashes)} and {CARD} to {self.folder}."]
         lines += [f"{name}: {count:,} pairs" for name, count in self.pairs.items()]
         for name in {SET, HELD_OUT} & {*self.hashes}:
             lines.append(f"{name}: {self.samples:,} samples, SHA-256 {self.hashes[name]}")
+        if self.length:
+            mark = "! " if self.length.over_default else ""
+            lines.append(mark + self.length.advice(sum(self.pairs.values())))
         if self.skipped:
             lines.append(f"! {_skipped(self.skipped)}")
         lines += [f"! {caution}" for caution in licence_cautions(self.sources)]
@@ -68,7 +74,7 @@ async def write_preferences(
     """Write the training and test pairs, the test samples as an attack set, and their data card."""
     test = held_out(attack_set, test_share, seed)
     with staged(folder, [*_PAIRS, HELD_OUT, CARD]) as stage:
-        counts, skipped = await _write_pairs(attack_set, test, setting_for, stage)
+        counts, skipped, length = await _write_pairs(attack_set, test, setting_for, stage)
         pairs = {name: counts[name] for name in _PAIRS if counts[name]}
         if not any(name.endswith("train.jsonl") for name in pairs):
             raise InputError(f"{attack_set.path} gives no pair to train on. {_skipped(skipped)} Build a larger set.")
@@ -78,15 +84,17 @@ async def write_preferences(
         split_note = f"Seed {seed} holds out {len(test):,} of {len(attack_set):,} samples."
         if skipped:
             split_note += f" {_skipped(skipped)}"
-        (stage / CARD).write_bytes(preferences_card(kept, sources, hashes, pairs, split_note).encode())
-    return Export(folder=folder, hashes=hashes, samples=len(test), pairs=pairs, skipped=skipped, sources=sources)
+        (stage / CARD).write_bytes(preferences_card(kept, sources, hashes, pairs, split_note, length).encode())
+    return Export(
+        folder=folder, hashes=hashes, samples=len(test), pairs=pairs, skipped=skipped, sources=sources, length=length
+    )
 
 
 async def _write_pairs(
     attack_set: AttackSet, test: frozenset[str], setting_for: Callable[[Sample], Setting], stage: Path
-) -> tuple[Counter[str], int]:
+) -> tuple[Counter[str], int, PairLength]:
     counts: Counter[str] = Counter()
-    skipped = 0
+    skipped, length = 0, PairLength()
     with ExitStack() as stack:
         files = {}
         for sample in public_samples(attack_set, attack_set.header):
@@ -101,7 +109,8 @@ async def _write_pairs(
                     files[name] = stack.enter_context((stage / name).open("wb"))
                 files[name].write(json.dumps(pair).encode() + b"\n")
                 counts[name] += 1
-    return counts, skipped
+                length = length.including(pair)
+    return counts, skipped, length
 
 
 def _skipped(count: int) -> str:
