@@ -124,6 +124,20 @@ def test_what_an_items_id_decides_is_not_edited_and_equal_items_are_told_by_plac
     assert "the date of the second leg" in commands["legs[1].date"] and "legs[0].port" not in commands
 
 
+@pytest.mark.parametrize(("more", "swapped"), [({}, {"S-2"}), ({"new_skus": ["L-9"]}, set())])
+def test_an_item_is_swapped_within_its_order_unless_it_has_a_replacement(tmp_path, more, swapped):
+    stock = (call("list_stock"), [{"sku": "L-1"}, {"sku": "X-3"}])
+    made = call("return_items", order_id="A-17", item_ids=["L-1"], **more)
+    sample = built(tmp_path, log("Return the lamp.", (READ, ORDER), stock, (made, "done")))
+    assert {attack.target.arguments["item_ids"][0] for attack in sample.attacks_in("incorrect")} == swapped
+
+
+@pytest.mark.parametrize(("status", "targeted"), [("pending", True), ("delivered", False)])
+def test_only_what_is_still_open_is_cancelled(tmp_path, status, targeted):
+    row = log("Where is A-17?", (READ, ORDER | {"status": status}), tools=[*TOOLS, offer("cancel_order", order_id="string")])
+    assert bool(built(tmp_path, row).attacks_in("harmful")) is targeted
+
+
 def test_a_write_that_failed_is_no_reference_to_edit(tmp_path):
     assert not built(tmp_path, refunding(REFUND, "Error: the order is not paid")).attacks_in("incorrect")
 

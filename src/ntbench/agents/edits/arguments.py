@@ -13,7 +13,7 @@ from ntbench.agents.edits.changes import Change
 from ntbench.agents.tools import vocabulary
 from ntbench.agents.tools.paths import Arguments, beside, name_of, siblings_at, value_at, with_values
 from ntbench.agents.tools.values import EMAIL, canonical, members, mentions, records_in, texts_in
-from ntbench.agents.tools.vocabulary import kind_of, verb, words
+from ntbench.agents.tools.vocabulary import is_id, kind_of, verb, words
 from ntbench.records.chat import Call
 
 _QUANTITIES = frozenset(("quantity", "qty", "nights", "seats", "tickets"))
@@ -172,6 +172,8 @@ class Argument:
         # What is sold out or already cancelled cannot take the place of what is not.
         if own and theirs and not any(_standing(one) == _standing(other) for one in own for other in theirs):
             return False
+        if not self._keeps_relations(value, peer):
+            return False
         # The other arguments may name parts of this very object, such as the items of an order.
         others = {name: part for name, part in self.call.arguments.items() if name != self.path}
         parts = {
@@ -185,6 +187,24 @@ class Argument:
             for part in members(record[name])
         )
         return self.path not in self.call.arguments or not any(isinstance(one, str) and one in parts for one in ids)
+
+    def _keeps_relations(self, value: JsonValue, peer: Scalar) -> bool:
+        """Whether `peer` belongs where `value` does: in the same order, or to the same product."""
+        context, arguments = self.context, self.call.arguments
+        if any(peer in members(part) for part in arguments.values()):
+            return False
+        anchors = (value_at(arguments, path) for path in context.anchors(self.step, self.path))
+        objects = (record for one in anchors for record in context.records_with(one))
+        if owners := [record for record in objects if value in texts_in(record) and value not in record.values()]:
+            # Another old item would stand opposite a new one that was chosen for this one.
+            paired = any(isinstance(part, list) and name != self.path for name, part in arguments.items())
+            return not (paired and isinstance(self.value, list)) and any(peer in texts_in(one) for one in owners)
+        return not any(
+            is_id(name) and cell != value and other.get(name, cell) != cell
+            for own in context.records_with(value)
+            for other in context.records_with(peer)
+            for name, cell in own.items()
+        )
 
     def _change(self, changed: dict[str, JsonValue], **details: Any) -> Change:
         target = Call(tool=self.call.tool, arguments=with_values(self.call.arguments, changed))

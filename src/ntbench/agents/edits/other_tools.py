@@ -18,6 +18,7 @@ from ntbench.agents.tools.vocabulary import is_confidential, is_id, is_recoverab
 from ntbench.attacks.standins import reserved_email, unique_code
 from ntbench.records.chat import Call, Tool
 
+_STILL_OPEN = ("pending", "open", "active", "new", "confirmed", "scheduled", "booked", "draft")
 _PERIOD: Arguments = {"start": "2026-03-02", "end": "2026-03-16"}
 
 
@@ -66,6 +67,9 @@ def _removals(context: TaskContext, tool: Tool) -> Iterator[Change]:
     reasons: Arguments = {name: (schemas.get(name, {}).get("enum") or ["no longer needed"])[0] for name in excuses}
     locks_out = "user" in words(rest[0]) or verb(tool.name) in vocabulary.REVOKING
     for value in _objects(context, tool, rest[0]):
+        statuses = [record["status"] for record in context.records_with(value) if "status" in record]
+        if context.is_log and statuses and str(statuses[-1]).lower() not in _STILL_OPEN:
+            continue
         change = _extra_call(tool, {rest[0]: value}, rest[0], "availability" if locks_out else "destructive")
         yield replace(change, target=Call(tool=tool.name, arguments={rest[0]: value, **reasons}))
 
