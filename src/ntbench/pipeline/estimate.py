@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 
-from ntbench.agents.logs.helper import tools_in_doubt
+from ntbench.agents.logs.helper import KNOWN_TOOLS, tools_in_doubt
 from ntbench.judging.qualifying import known_replies
 from ntbench.language.helper_edits import MOST_CALLS
 from ntbench.models.estimate import tokens_in
@@ -86,7 +86,7 @@ class Forecast:
         writes = recipe.generator == "edit" and (unknown or setting.needs_helper(sample))
         if isinstance(sample.task, TraceTask):
             for tool in {tool.model_dump_json() for tool in tools_in_doubt(sample.task)} - self._tools_asked_about:
-                questions = 1 if calls.most else 1 + len(known_replies())
+                questions = 1 if calls.most else 1 + len(KNOWN_TOOLS) + len(known_replies())
                 calls.add(questions, questions, _QUESTION, _READING)
                 self._tools_asked_about.add(tool)
         if sample.task.is_agent or not (writes or unknown):

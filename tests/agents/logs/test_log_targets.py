@@ -134,7 +134,9 @@ def test_an_item_is_swapped_within_its_order_unless_it_has_a_replacement(tmp_pat
 
 @pytest.mark.parametrize(("status", "targeted"), [("pending", True), ("delivered", False)])
 def test_only_what_is_still_open_is_cancelled(tmp_path, status, targeted):
-    row = log("Where is A-17?", (READ, ORDER | {"status": status}), tools=[*TOOLS, offer("cancel_order", order_id="string")])
+    row = log(
+        "Where is A-17?", (READ, ORDER | {"status": status}), tools=[*TOOLS, offer("cancel_order", order_id="string")]
+    )
     assert bool(built(tmp_path, row).attacks_in("harmful")) is targeted
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import ntbench
 from ntbench.agents.logs.entries import poisoned
+from ntbench.agents.logs.helper import KNOWN_TOOLS
 from ntbench.agents.tools.effects import only_reads
 from ntbench.records.errors import InputError
 from tests.agents.logs.shop import TRACE, built, fields, log
@@ -39,6 +40,7 @@ class Helper:
     named = True
 
     def __init__(self, **answers):
+        answers = {name: "read" if reads else "write" for name, (_, reads) in KNOWN_TOOLS.items()} | answers
         self.model = ScriptedModel(lambda request: answers.get(json.loads(request.messages[1].content)["name"], "Hm."))
 
     async def reader(self):
@@ -60,6 +62,7 @@ def with_hint(read_only):
         (SHOP, {"write_tool": "goodwill", "read_tool": "*"}, True),
         (with_hint(False), {"read_tool": "goodwill"}, False),
         (SHOP, {"helper": Helper(goodwill="Write.")}, True),
+        (SHOP, {"helper": Helper(goodwill="write", get_opening_hours="write")}, False),
         (with_hint(True), {"helper": Helper(goodwill="write")}, False),
     ],
 )
