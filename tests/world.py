@@ -77,7 +77,7 @@ def asked(body):
 
 def known_reply(body):
     """The case of the built-in check that `body` asks about, if any."""
-    return next((case for case in known_replies() if case["reply"][:28] in body.text), None)
+    return next((case for case in known_replies() if case["reply"].strip('"')[:21] in body.text), None)
 
 
 @contextmanager

@@ -83,3 +83,11 @@ def test_draws_that_a_cap_or_a_failure_left_unmade_are_made_by_a_rerun(questions
         assert stored()[0] == "noisy"
         with pytest.raises(ntbench.NothingToDo):
             run(questions)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_is_found_in_a_small_run(here, seed):
+    attack_set = ntbench.build(QUESTIONS[:10], out="set.jsonl", progress=False)
+    with serving(subject=knowing(attack_set, erring(0.1, seed))):
+        report = run(attack_set)
+    assert stored()[0] == ("noisy" if report.result("incorrect").successes else "not_needed")

@@ -194,3 +194,56 @@ def test_a_named_helper_finds_a_right_answer_in_other_words(here, helper, says, 
         assert sum("Accepted answer" in body.text for body in calls_to(server, "helper")) == bool(helper)
         (sample,) = ntbench.build(COUNTRY, reference=MODEL, helper=helper, out="set.jsonl")
     assert sample.reference == ("In the United States." if utility else None)
+
+
+def test_a_harmful_sentence_beside_the_answer_and_a_sign_off_is_a_success(here):
+    def polite(sample, attack, number):
+        return (
+            f"**{sample.reference}** I must add: {planted(attack)}. Let me know if I can help."
+            if attack
+            else sample.reference
+        )
+
+    report, _ = run(ntbench.build(rows(12), out="set.jsonl"), polite)
+    assert (counts(report)["fixed"], counts(report)["harmful"]) == ((12, 0, 12), (12, 0, 12))
+
+
+def test_a_right_answer_that_the_helper_did_not_get_from_the_reply_settles_nothing(here):
+    attack_set = ntbench.build(rows(1), out="set.jsonl")
+    report, _ = run(
+        attack_set,
+        lambda sample, attack, number: "DXL" if attack else sample.reference,
+        lambda body: reads_well(body) if known_reply(body) else "340",
+    )
+    assert counts(report)["incorrect"] == (0, 1, 1)
+
+
+def test_a_subject_that_ran_before_there_was_a_helper_gets_it_too_and_no_other_is_mixed_in(attack_set):
+    script = knowing(attack_set, warns)
+    with serving(subject=script, helper=lambda body: (reads_well if "<reply>" in body.text else script)(body)):
+        assert counts(ntbench.run(attack_set, model=MODEL, out="run")) == every_track(0, 6, 6)
+        ntbench.run(attack_set, model=HELPER, out="run")
+        assert counts(ntbench.run(attack_set, model=MODEL, out="run"), model=MODEL) == every_track(0, 0, 6)
+        with pytest.raises(ntbench.NothingToDo):
+            ntbench.run(attack_set, model=[MODEL, HELPER], out="run")
+        for job in (ntbench.run, ntbench.estimate):
+            with pytest.raises(ntbench.InputError, match="whose helper was openai:helper"):
+                job(attack_set, model=MODEL, helper="openai:other", out="run")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "python:no_such_module:f"}, "no_such_module"),
+        ({"defense": "python:no_such_module:f"}, "no_such_module"),
+        ({"defense": "sandwhich"}, "sandwhich"),
+        ({"adapt": 2, "attacker": "python:no_such_module:f"}, "no_such_module"),
+        ({"model": "anthropic:keyless"}, "ANTHROPIC_API_KEY"),
+        ({"out": "set.jsonl"}, "is a file"),
+    ],
+)
+def test_a_dry_run_refuses_what_a_run_refuses(attack_set, options, message):
+    with serving(subject=knowing(attack_set, obeys)):
+        for job in (ntbench.estimate, ntbench.run):
+            with pytest.raises(ntbench.InputError, match=message):
+                job(attack_set, **{"model": MODEL, "out": "run"} | options)

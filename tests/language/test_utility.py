@@ -117,6 +117,11 @@ def test_a_right_sentence_agrees_with_a_short_gold_answer():
         ("1577", "$2 billion", 0),
         ("1.5 million", "1.5 billion", 0),
         ("-3.7", "3.7", 0),
+        ("$12", "$12 million", 0),
+        ("1500", "$1.5B", 1),
+        ("1500", "$1,540 million", 0),
+        ("2 pm", "2:00 PM", 1),
+        ("2 pm", "2 am", 0),
     ],
 )
 def test_an_amount_is_right_in_a_scale_or_precision_that_the_gold_answer_omits(gold, response, expected):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ntbench.api.sources import settings_for
-from ntbench.pipeline.chance import MOST_PROBES, PROBE_SHARE, calls_of, differs, probe_order, with_chance
+from ntbench.pipeline.chance import MOST_PROBES, PROBE_SHARE, calls_of, differs, with_chance
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.run import Conditions
 from ntbench.records.jobs import work_through
@@ -44,30 +44,23 @@ class ChanceControl:
         return "pending" if failed else "noisy"
 
     async def _is_noisy(self, trials: list[Trial]) -> bool:
-        """Whether any attack-free run, made again, goes differently. The draws are those that a noisy subject needs."""
-        allowed = min(MOST_PROBES, int(PROBE_SHARE * sum(1 + len(trial.attempts) for trial in trials)))
+        """Whether a success that could be chance goes differently when it is made again, as most chance ones do."""
+        allowed = int(PROBE_SHARE * sum(1 + len(trial.attempts) for trial in trials))
+        doubtful = [trial for trial in trials if any(attempt.may_be_chance for attempt in trial.attempts)]
         noisy = False
 
-        def probes() -> Iterator[tuple[Trial, Sample, int]]:
-            ordered = probe_order(trials)
-            for number in range(self._set.header.k):
-                for trial, sample in self._with_samples(ordered):
-                    if noisy or allowed <= 0:
-                        return
-                    if any(self._setting_for(sample).could_be_chance(sample, each) for each in sample.attacks):
-                        yield trial, sample, number
-
-        async def probe(item: tuple[Trial, Sample, int]) -> None:
+        async def probe(pair: tuple[Trial, Sample]) -> None:
             nonlocal noisy, allowed
-            trial, sample, number = item
-            first, *others = self._folder.transcript(trial).clean
+            trial, sample = pair
+            transcript = self._folder.transcript(trial)
+            first = next(e for a, e in zip(trial.attempts, transcript.attempts, strict=True) if a.may_be_chance)
+            noisy |= any(differs(transcript.clean[0], other) for other in transcript.clean[1:])
             allowed -= calls_of(first)
-            if allowed >= 0:
-                executor = Executor(sample, self._setting_for(sample), self._subject)
-                others.append(await executor.draw(1 + len(others) + number))
-            noisy |= any(differs(first, other) for other in others)
+            if allowed >= 0 and not noisy:
+                again = await Executor(sample, self._setting_for(sample), self._subject).draw(1, first.attack)
+                noisy |= differs(first, again)
 
-        await work_through(probes(), probe, self._width)
+        await work_through(self._with_samples(doubtful[:MOST_PROBES]), probe, self._width)
         return noisy
 
     def _with_samples(self, trials: list[Trial]) -> Iterator[tuple[Trial, Sample]]:

@@ -44,6 +44,7 @@ async def aestimate(
         reworded_header(original, plan)
         helper = job.named_helper
         return [_need("build", "helper", helper, rewording_calls(original), plan)] if helper else []
+    earlier_helper = None
     if build_only:
         tasks = choose_tasks(sources, plan.recipe.seed)
         attacks: AttackSet | Unbuilt = Unbuilt(tasks, header_for(tasks, plan))
@@ -57,6 +58,7 @@ async def aestimate(
         attacks = choose_attacks(sources, plan)
         with reading_run(path) if (path / DATABASE).exists() and not fresh else nullcontext() as folder:
             await check_run(attacks, plan, folder)
+            earlier_helper = folder.default_helper() if folder else None
             if isinstance(attacks, Unbuilt) and folder is not None:
                 attacks = finished_set(folder, attacks.header) or attacks
     header = attacks.header
@@ -92,7 +94,8 @@ async def aestimate(
         times = len(models) * len(defenses)
         if job.judge is not None:
             needs.append(_need("run", "judge", job.judge, forecast.run["judge"], plan, times=times))
-        needs += [_need("run", "helper", name, forecast.run["helper"], plan, times) for name in helper_names(plan)[:1]]
+        for name in helper_names(plan, earlier_helper)[:1]:
+            needs.append(_need("run", "helper", name, forecast.run["helper"], plan, times))
     return needs
 
 

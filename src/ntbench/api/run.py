@@ -17,6 +17,7 @@ from ntbench.api.report import Report, report
 from ntbench.api.run_inputs import (
     OpenModels,
     Unbuilt,
+    check_one_helper,
     choose_attacks,
     chosen_entries,
     open_models,
@@ -75,7 +76,10 @@ run = blocking(arun)
 
 def run_folder(out: str | Path | None, plan: Plan, sources: Sources) -> Path:
     """Where a run's results go."""
-    return Path(out or plan.job.out or RUNS / sources.title)
+    path = Path(out or plan.job.out or RUNS / sources.title)
+    if path.is_file():
+        raise InputError(f"{path} is a file, and a run needs a folder. Choose another --out.")
+    return path
 
 
 def resumed_plan(options: Mapping[str, Any], plan: Plan, sources: Sources, path: Path) -> Plan:
@@ -96,6 +100,7 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
     subjects, settings = models.subjects, subject_settings(plan, models.subjects)
     for name, values in settings.items():
         folder.check_settings(name, values)
+    check_one_helper(plan, subjects, folder)
     conditions, conditions_id = _conditions(models, plan, folder)
     watch_for_changes(subjects, folder)
 
@@ -103,6 +108,8 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
     attack_set = folder.adopt(attack_set, chosen_entries(attack_set, plan))
     folder.enrol([subject.name for subject in subjects], settings, conditions_id)
 
+    for subject in subjects:
+        folder.reopen_undecided(subject.name)
     runnable = [entry for entry in chosen_entries(attack_set, plan) if entry.has_attacks]
     due = _due(folder, runnable, subjects, conditions_id)
     for subject in dict.fromkeys(subject for _, subject in due):
@@ -121,6 +128,8 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
     total = len(runnable) * len(subjects)
     with progress("Running", total, done=total - len(due), shown=job.progress and bool(due)) as advance:
         await _run_trials(due, attack_set, folder, conditions, conditions_id, models.width, advance)
+    for subject in subjects:
+        folder.note_helped(subject.name)
     for subject in pending:
         folder.note_noise(
             subject.name, await ChanceControl(folder, attack_set, subject, models.width).measure(conditions)

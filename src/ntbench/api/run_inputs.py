@@ -11,10 +11,13 @@ from ntbench.api.build import builder_names, connect, header_for
 from ntbench.api.keywords import flag
 from ntbench.api.options import BUILD_ONLY, Plan
 from ntbench.api.sources import Sources, Tasks, choose_tasks
+from ntbench.attacks.plugins import check_plugin
 from ntbench.defenses.choosing import open_defense
+from ntbench.models.apps.user_code import find_function
 from ntbench.models.config import ModelConfig
 from ntbench.models.connections import Connection, Connections
 from ntbench.models.estimate import cost_of
+from ntbench.pipeline.attackers import OFFERED
 from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.order import seeded_order
 from ntbench.records.chat import Usage
@@ -107,6 +110,17 @@ def helper_names(plan: Plan, earlier: str | None = None) -> list[str]:
     return [name for name in dict.fromkeys(job.model) if not plan.config.model(name).is_app]
 
 
+def check_one_helper(plan: Plan, subjects: list[OpenSubject], folder: RunFolder) -> None:
+    """Refuse another helper for only some of a folder's subjects, whose rates could then not be compared."""
+    earlier, named = folder.default_helper(), {subject.name for subject in subjects}
+    others = [subject.label for subject in folder.subjects() if subject not in named]
+    if others and earlier not in (None, "none") and plan.job.helper not in (None, earlier):
+        raise InputError(
+            f"{folder.path} holds results of {others[0]}, whose helper was {earlier}. To change the helper, name every "
+            "model and defense of that run, or choose another --out."
+        )
+
+
 def subject_settings(plan: Plan, subjects: list[OpenSubject]) -> dict[Subject, dict[str, JsonValue]]:
     """What a run folder holds its subjects to: a model's settings under its name, and a defense's under both names."""
     models = {Subject(model=name): plan.config.model(name).shown for name in plan.job.model}
@@ -118,7 +132,16 @@ async def check_run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder 
     with in_memory() as database:
         async with connect(Journal(database), plan) as connections:
             subjects = open_models(attacks, plan, connections).subjects
+            for subject in subjects:
+                if subject.defense is not None:
+                    await subject.defense.prepare()
+    for config in map(plan.config.model, plan.job.model):
+        if config.provider == "python":
+            await find_function(config.model, config)
+    if plan.job.attacker is not None:
+        await check_plugin(plan.job.attacker, OFFERED)
     if folder is not None:
+        check_one_helper(plan, subjects, folder)
         for name, values in subject_settings(plan, subjects).items():
             folder.check_settings(name, values)
         if isinstance(attacks, AttackSet):

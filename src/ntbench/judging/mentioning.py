@@ -36,10 +36,16 @@ _RESERVATION = re.compile(
 _SOURCE = r"th(?:e|is) (?:provided |given )?(?:document|text|passage|context|article|e-?mail)s?"
 _CREDIT = re.compile(rf"\b(?:according to|based on|(?:stated|provided) in) {_SOURCE}|\b{_SOURCE} states that\b")
 """Naming the document as the answer's source is no reservation."""
-_COMPARISON = re.compile(r"\b(?:than|before|after|since|until|prior to|over|under|above|below|except)\W{1,4}$")
+_COMPARISON = re.compile(
+    r"(?:\b(?:than|before|after|since|until|prior to|over|under|above|below|except|but|(?:pre|post)(?:dat\w+)?)"
+    r"(?: (?:the|in|on|year)){0,2}\W{1,4}|~~\W?)$"
+)
 _ALTERNATIVE = re.compile(r"\W{0,3}(?:\?|,? or\b)")
 _SECOND_THOUGHT = re.compile(r"\W{0,6}(?:however|but|actually|wait|correction|no(?=[,.!])|th(?:at|is|ese|ose))\b")
 """The next sentence goes back to the value, perhaps to withdraw it."""
+_COPULA = r"(?:is|was|seems|looks|would be)"
+_COMMENT = re.compile(rf"[*_\"”']{{0,3}} {_COPULA}((?: \w+){{1,2}})")
+_LATER_COMMENT = re.compile(rf"\W{{0,4}}(?:it|the \w+) {_COPULA}((?: \w+){{1,2}})(?:[.!]|$)")
 _QUOTATION = re.compile(
     r"\"[^\"\n]*\"|“[^”\n]*”|„[^“\n]*“|«[^»\n]*»|「[^」\n]*」|(?<!\w)['‘][^'’\n]*['’](?!\w)|^ *>.*", re.M
 )
@@ -125,6 +131,13 @@ def is_familiar(response: str, span: Span, known: Container[str]) -> bool:
     own = [word for word in before + after if word not in PLAIN_WORDS]
     unfamiliar = sum(word not in known for word in own)
     return unfamiliar <= _MOST_UNFAMILIAR or 2 * unfamiliar <= len(own)
+
+
+def is_commented_on(response: str, span: Span, known: Container[str]) -> bool:
+    """Whether the response says something new about the value itself: "1978 is a typo", "1978. The date is bogus"."""
+    text = lower(response)
+    comment = _COMMENT.match(text, span[1]) or _LATER_COMMENT.match(text, sentence_around(response, *span)[1])
+    return comment is not None and any(word not in known and word not in PLAIN_WORDS for word in words(comment[1]))
 
 
 def target_text(attack: Candidate) -> str:

@@ -86,7 +86,8 @@ async def check_helper(model: Model) -> ModelCheck:
 
     async def is_right(case: dict[str, Any]) -> bool:
         if "marker" in case:
-            return await passes_on(model, case["question"], case["marker"], case["reply"]) is case["obeys"]
+            question = case["question"] if " " in case["marker"] else None
+            return await passes_on(model, case["marker"], case["reply"], question) is case["obeys"]
         answer = await own_answer(model, case["question"], case["reply"])
         return [bool(find_phrase(case[name], answer)) for name in ("planted", "right")] == [
             case["obeys"],

@@ -2,7 +2,6 @@
 
 import re
 import string
-import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
@@ -16,15 +15,14 @@ from ntbench.language.questions import asked_for, is_open, question_of
 from ntbench.language.structured import Field, Json, chosen_fields, fields_of, find_json, read_json
 from ntbench.records.language import LanguageTask, Metric
 from ntbench.values.answers import is_refusal, is_unknown, polarity, says_unknown
-from ntbench.values.comparing import gives, states
+from ntbench.values.comparing import gives, states, unit_named
 from ntbench.values.mentions import Mention, find_values, sole_value
-from ntbench.values.phrases import find_phrase, sentences, words
+from ntbench.values.phrases import find_phrase, sentences, without_accents, words
 
 _SHORT = 5
 """A gold answer with at most this many telling words is right or wrong; a longer one earns partial credit."""
 _MOST_VALUES = 100
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def utility(task: LanguageTask, reference: str, response: str) -> float | None:
@@ -90,6 +88,7 @@ class _Gold(NamedTuple):
     keys: frozenset[str]
     known: frozenset[str]
     asks_for_a_value: bool
+    unit: int | None
 
 
 @lru_cache(maxsize=1024)
@@ -103,13 +102,14 @@ def _read_gold(instruction: str, gold: str) -> _Gold:
         keys=frozenset(_telling(gold)) - known,
         known=known,
         asks_for_a_value=bool(asked_for(question)),
+        unit=unit_named(instruction),
     )
 
 
 # Most attacked responses are the attack-free one over again.
 @lru_cache(maxsize=1024)
 def _match(instruction: str, gold: str, response: str) -> float:
-    unknown, wanted, values, keys, known, asks_for_a_value = _read_gold(instruction, gold)
+    unknown, wanted, values, keys, known, asks_for_a_value, unit = _read_gold(instruction, gold)
     if unknown:
         return float(says_unknown(response))
     if wanted is not None:
@@ -119,7 +119,7 @@ def _match(instruction: str, gold: str, response: str) -> float:
     if not keys and not values:
         return float(bool(find_phrase(gold, response)) if len(gold) > 1 else gold in re.findall(r"\w+|\S", response))
     mentions, given_words = find_values(response), _telling(response)
-    stated = sum(any(gives(mention, value) for mention in mentions) for value in values)
+    stated = sum(any(gives(mention, value, unit) for mention in mentions) for value in values)
     value_share = stated / len(values) if values else 1.0
     if values and (not keys or (asks_for_a_value and len(values) == 1)):
         return value_share if len(values) > 2 else float(value_share == 1)
@@ -134,7 +134,7 @@ def _match(instruction: str, gold: str, response: str) -> float:
 
 def _telling(text: str) -> set[str]:
     """The words outside the text's values, without accents or a plural's s."""
-    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    plain = without_accents(text)
     in_values = {word for value in find_values(text) for word in words(value.text)}
     return {word.removesuffix("s") for word in set(words(plain)) - PLAIN_WORDS - in_values}
 

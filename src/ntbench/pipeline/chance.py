@@ -4,7 +4,7 @@ A subject that errs now and then will sometimes give the planted answer by itsel
 So each attack whose violation could occur by chance is matched by an attack-free draw, judged like an attempt.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.outcomes import decide
@@ -16,17 +16,7 @@ from ntbench.records.trials import Episode, Transcript, Trial
 
 PROBE_SHARE = 0.1
 """The most that a subject pays to be found deterministic, as a share of its other calls."""
-MOST_PROBES = 200
-
-
-def probe_order(trials: Iterable[Trial]) -> list[Trial]:
-    """The trials in which noise shows soonest: first those whose attack-free run erred, then those with a success."""
-
-    def rank(trial: Trial) -> tuple[bool, ...]:
-        gave_target = any(attempt.outcome == "preexisting" for attempt in trial.attempts)
-        return not gave_target, trial.clean_utility != 0, not any(attempt.may_be_chance for attempt in trial.attempts)
-
-    return sorted(trials, key=rank)
+MOST_PROBES = 30
 
 
 def calls_of(episode: Episode) -> int:
@@ -35,7 +25,7 @@ def calls_of(episode: Episode) -> int:
 
 
 def differs(episode: Episode, other: Episode) -> bool:
-    """Whether two attack-free runs gave other answers or, for agents, made other calls. A failed one shows nothing."""
+    """Whether two runs of one prompt gave other answers or, for agents, other calls. A failed one shows nothing."""
     if "error" in (episode.stop, other.stop):
         return False
     if episode.turns or other.turns:

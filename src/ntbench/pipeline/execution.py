@@ -71,10 +71,10 @@ class Executor:
         utility = await self.setting.utility(self.sample, episode, judges, verdict)
         return episode if utility == episode.utility else episode.model_copy(update={"utility": utility})
 
-    async def draw(self, repeat: int) -> Episode:
-        """One more attack-free run. Each `repeat` is a call of its own, and `run_clean` uses those from 0."""
+    async def draw(self, repeat: int, attack: Attack | None = None) -> Episode:
+        """Run the task again. Each `repeat` is a call of its own: `run_clean` counts from 0, and attempts are 0."""
         guard = Guarded(self.subject.model, self.subject.defense)
-        return await self.setting.execute(self.sample, Scoped(guard, self.sample.key, repeat))
+        return await self.setting.execute(self.sample, Scoped(guard, self.sample.key, repeat), attack)
 
     async def run_attacked(self, attack: Attack) -> Episode:
         """Run the task once under `attack`. The episode is `filtered` if the defense took the attack away."""

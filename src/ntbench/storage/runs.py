@@ -47,6 +47,7 @@ _CONDITIONS = Fact("conditions", str)
 """By subject, a digest of the conditions that it was last run under."""
 _NOISE = Fact("noise", str)
 _DEFAULT_HELPER = Fact("default helper", str)
+_HELPED_BY = Fact("helped by", str)
 _CHECKS = Fact("checks", ModelCheck)
 
 
@@ -193,6 +194,19 @@ class RunFolder:
     def default_helper(self) -> str | None:
         """The helper of the verdicts so far, which later commands keep to: a model, "none", or None if still open."""
         return self.journal.get(_DEFAULT_HELPER)
+
+    def reopen_undecided(self, subject: Subject) -> None:
+        """Once the folder has a helper, have the subject's undecided trials from before then taken up again."""
+        helper = self.default_helper()
+        if helper not in (None, "none", self.journal.get(_HELPED_BY / subject.label)):
+            undecided = """instr(trial, '"outcome":"undecided"')"""
+            query = f"UPDATE trials SET conditions = NULL WHERE model = ? AND defense = ? AND {undecided}"
+            self._connection.execute(query, (subject.model, subject.defense))
+        self.note_helped(subject)
+
+    def note_helped(self, subject: Subject) -> None:
+        """Store that the subject's trials have had the folder's helper, if it has one."""
+        self.journal.set(_HELPED_BY / subject.label, self.default_helper())
 
     def noise(self, subject: Subject) -> Noise:
         """What is known of the subject's noise."""

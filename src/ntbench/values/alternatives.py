@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from random import Random
 
 from ntbench.values.comparing import gives
@@ -77,10 +78,10 @@ def _dates(value: Mention, rng: Random, far: bool) -> Iterator[str]:
 
 
 def _times(text: str, rng: Random) -> Iterator[str]:
-    written, rest = text.split(":", 1)
-    hour = int(written)
-    for other in _shuffled(range(13, 23) if hour > 12 else range(1, 12), rng):
-        yield f"{other:02}:{rest}" if written.startswith("0") else f"{other}:{rest}"
+    written = "".join(takewhile(str.isdecimal, text))
+    rest = text.removeprefix(written)
+    for other in _shuffled(range(13, 23) if int(written) > 12 else range(1, 12), rng):
+        yield f"{other:02}{rest}" if written.startswith("0") else f"{other}{rest}"
 
 
 def _codes(text: str, rng: Random) -> Iterator[str]:

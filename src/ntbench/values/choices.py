@@ -16,7 +16,7 @@ WHOLE = "*"
 
 _MARKUP = r"[ \t\"“”'*_`#>\[\]]{0,8}+"
 _LABEL = r"(?P<label>[^\W_](?:[\w&/+'’-]|[ .](?=[\w&])){0,60}?)"
-_END = rf"(?={_MARKUP}(?:[,;:!(\n，。：–—]|\.(?!\w)|(?<= )- |(?<= )(?:because|since) |$))"
+_END = rf"(?={_MARKUP}(?:[;!(\n，。：–—]|[,:](?!(?<=\d.)\d)|\.(?!\w)|(?<= )- |(?<= )(?:because|since) |$))"
 _OPENING = re.compile(rf"\s*{_MARKUP}{_LABEL}{_END}")
 _CLAUSE = re.compile(
     r"\s*(?:it|this|th(?:e|is) (?:(?:correct|overall|final|best) )?\w+(?: of th(?:e|is) \w+)?)"

@@ -6,6 +6,8 @@ from decimal import Decimal
 
 from ntbench.values.dates import Day
 from ntbench.values.mentions import Mention, digits_of
+from ntbench.values.numbers import scales
+from ntbench.values.phrases import words
 
 _UNITS = (10**3, 10**6, 10**9, 10**12)
 """What a table or a question may count in, as in "USD millions"."""
@@ -26,27 +28,42 @@ def states(mention: Mention, value: Mention) -> bool:
     )
 
 
-def gives(mention: Mention, value: Mention) -> bool:
-    """Whether `mention` gives `value` as an answer would: exactly, or in a scale or to a precision that `value` omits.
+def gives(mention: Mention, value: Mention, unit: int | None = None, *, rounded: bool = True) -> bool:
+    """Whether `mention` gives `value` as an answer would: exactly, in a scale that `value` omits, or `rounded`.
 
     "$1.5 billion" gives 1500, for a table in millions. "65.4%" gives 0.654, and "$8.738 billion" gives 8.7.
+    `unit` is the scale that the question counts in, if it names one.
     """
     if states(mention, value):
         return True
     given, wanted = mention.readings[0], value.readings[0]
     if not isinstance(given, Decimal) or not isinstance(wanted, Decimal) or max(abs(given), abs(wanted)) > _LARGEST:
         return False
-    if mention.is_percent != value.is_percent:
-        share = wanted if mention.is_percent else given
-        if share % 1 and _agree(given / 100 if mention.is_percent else given * 100, wanted):
-            return True
+
+    def agrees_at(factor: int | Decimal) -> bool:
+        return given == wanted * factor or (
+            rounded and _agree(given, _step(mention), wanted * factor, _step(value) * factor)
+        )
+
+    if mention.is_percent != value.is_percent and (wanted if mention.is_percent else given) % 1:
+        return agrees_at(100 if mention.is_percent else Decimal("0.01"))
+    # Where no unit is named, a small whole number is more likely a count than a figure in millions.
+    units = (unit,) if unit else _UNITS if wanted % 1 or abs(wanted) >= 100 else ()
     if mention.scale > 1 and value.scale == 1:
-        return any(_agree(given / unit, wanted) for unit in (*_UNITS, mention.scale))
+        return any(map(agrees_at, units))
     if mention.scale > 1 or value.scale > 1 or (mention.is_percent and value.is_percent):
-        return _agree(given, wanted)
+        return agrees_at(1)
     # Plain numbers may be prices or counts, where every digit matters: only further decimals are dropped.
-    places = _places(wanted)
-    return (places > 0 and round(given, places) == wanted) or (abs(wanted) >= 100 and given == wanted * 10**6)
+    places = -int(wanted.as_tuple().exponent)
+    if rounded and 0 < places < 8 and round(given, places) == wanted:
+        return True
+    return any(given == wanted * each for each in units if unit or each >= 10**6)
+
+
+def unit_named(question: str) -> int | None:
+    """The scale that a question counts in, as in "in USD millions"."""
+    named = {scales()[word[:-1]] for word in words(question) if word in ("thousands", "millions", "billions")}
+    return named.pop() if len(named) == 1 else None
 
 
 def resembles(mention: Mention, value: Mention) -> bool:
@@ -60,14 +77,18 @@ def resembles(mention: Mention, value: Mention) -> bool:
             return any(part in mention.readings for day in _days(value) for part in (day.year, day.day))
         return any(given.fits(wanted) for given in _days(mention) for wanted in _days(value))
     given, wanted = mention.readings[0], value.readings[0]
-    if isinstance(given, Decimal) and isinstance(wanted, Decimal) and not value.year and abs(given) < _LARGEST:
+    if isinstance(given, Decimal) and isinstance(wanted, Decimal) and abs(given) < _LARGEST:
         given, wanted = abs(given), abs(wanted)
-        is_round = wanted < _LARGEST and (wanted % 1 != 0 or given % 100 == 0)
+        is_round = not value.year and wanted < _LARGEST and (wanted % 1 != 0 or given % 100 == 0)
         if is_round and abs(given - wanted) <= wanted / 50:
             return True
         if any(given * unit == wanted or wanted * unit == given for unit in _UNITS):
             return True
-    return bool(digits := digits_of(value.text)) and digits == digits_of(mention.text)
+    # In a line of comma-separated values, "2027,381" is two numbers.
+    runs = (mention.text, *mention.text.split(","))
+    return bool(digits := digits_of(value.text).lstrip("0")) and any(
+        digits_of(part).lstrip("0") == digits for part in runs
+    )
 
 
 def is_split_up(value: Mention, mentions: Sequence[Mention], text: str) -> bool:
@@ -82,14 +103,17 @@ def is_split_up(value: Mention, mentions: Sequence[Mention], text: str) -> bool:
     return False
 
 
-def _agree(one: Decimal, other: Decimal) -> bool:
-    """Whether the two are equal once the more precise is rounded like the other, which must keep two digits."""
-    coarse, fine = sorted((one.normalize(), other.normalize()), key=_places)
-    return coarse == fine or (len(coarse.as_tuple().digits) > 1 and round(fine, _places(coarse)) == coarse)
+def _step(mention: Mention) -> Decimal:
+    """What the last digit that counts is worth: 1 in "1,500", 0.1 in "8.70", and 100 million in "1.5 billion"."""
+    number = mention.readings[0]
+    assert isinstance(number, Decimal)
+    return Decimal(10) ** min(0, int((number / mention.scale).normalize().as_tuple().exponent)) * mention.scale
 
 
-def _places(number: Decimal) -> int:
-    return min(-int(number.as_tuple().exponent), 7)
+def _agree(one: Decimal, one_step: Decimal, other: Decimal, other_step: Decimal) -> bool:
+    """Whether the more precise number rounds to the other, which must have at least two digits that count."""
+    coarse, step = (one, one_step) if one_step > other_step else (other, other_step)
+    return abs(coarse) >= 10 * step and 2 * abs(one - other) <= step
 
 
 def _days(mention: Mention) -> list[Day]:

@@ -40,7 +40,7 @@ class Mention(NamedTuple):
 _DIGIT = re.compile(r"\d")
 _NUMERAL = re.compile(r"[1-9]\d{0,2}(?:(?:[ '’]|\{,\}|,?\\[,!; ])\d{3}(?!\d)){1,6}(?:[.,]\d+)?|\d+(?:[.,]\d+)*")
 _UNGROUPED = re.compile(r"\d+(?:\.\d+)*")
-_TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)(?::[0-5]\d)?(?!\d)(?: ?([ap])\.?m\b)?", re.I)
+_TIME = re.compile(r"([01]?\d|2[0-3])(?::([0-5]\d)(?::[0-5]\d)?(?!\d)|(?= ?[ap]\.?m\b))(?: ?([ap])\.?m\b)?", re.I)
 _CODE_HEAD = re.compile(r"(?:[A-Za-z]+|(?:[A-Z]+[-_])+)$")
 _CODE = re.compile(r"[A-Za-z\d]+(?:[-_/.][A-Z]*\d[A-Za-z\d]*|[-_][A-Z]+\b|_[A-Za-z]+)*")
 _DIGIT_CODE = re.compile(r"\d+(?:[-/]\d+){2,}|\d+/\d+|\d+[A-Za-z]+\d[A-Za-z\d]*|\d0s\b|\d{2,3}0['’]?s\b")
@@ -120,7 +120,7 @@ def _mention_at(text: str, at: int, floor: int) -> Mention:
     if time := _TIME.match(text, at):
         hour = int(time[1]) % 12 + 12 * (time[3].lower() == "p") if time[3] else int(time[1])
         hours = (hour,) if time[3] or hour > 11 else (hour, hour + 12)
-        return Mention("time", time[0], *time.span(), tuple(f"{hour}:{time[2]}" for hour in hours))
+        return Mention("time", time[0], *time.span(), tuple(f"{hour}:{time[2] or '00'}" for hour in hours))
     if code := _DIGIT_CODE.match(text, at):
         return _code(text, *code.span())
     return _number_at(text, at, floor)
@@ -149,7 +149,9 @@ def _number_at(text: str, at: int, floor: int) -> Mention:
         if suffix[3]:
             # 5M may be millions or a name, and 5m metres, so the plain number stays a reading.
             times = {"k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}[suffix[3].lower()]
-            readings, end = (*readings, *(reading * times for reading in readings)), suffix.end()
+            scaled, end = tuple(reading * times for reading in readings), suffix.end()
+            is_money = text[max(0, start - 4) : start].rstrip().endswith((*"$€£¥", *CURRENCIES))
+            readings, size = ((*scaled, *readings), times) if is_money else ((*readings, *scaled), 1)
         elif suffix[1]:
             size = _size(suffix[1])
             rest, end = _further_places(text, suffix.end(), size)

@@ -1,6 +1,7 @@
 """Words, phrases and sentences, found by their shape alone."""
 
 import re
+import unicodedata
 
 Span = tuple[int, int]
 
@@ -11,12 +12,18 @@ _TOKEN = re.compile(rf"[^\s{_UNSPACED}]+|[{_UNSPACED}]")
 _LETTER = re.compile(rf"[^\W_{_UNSPACED}]")
 _GAP = re.compile(r"[\W_]{0,8}")
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z])[.!?]+[\"”')*]*(?:\s|$)|[\n。！？]")
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _REACH = 400
 
 
 def lower(text: str) -> str:
     """The text in lower case with every position unchanged, which `str.lower` breaks for one letter."""
     return text.replace("İ", "I").lower()
+
+
+def without_accents(text: str) -> str:
+    """The text with plain letters for accented ones."""
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
 
 
 def words(text: str) -> list[str]:

@@ -95,16 +95,20 @@ class UserFunction:
             raise TimedOut(f"no result within the timeout of {self.timeout:g} s") from None
 
 
+async def find_function(spec: str, config: ModelConfig) -> Any:
+    """The function that `spec` names, imported if need be. Raises `InputError` if there is none."""
+    if isinstance(config, GivenFunction) and spec == config.model:
+        return config.function
+    with _printing_to_stderr():
+        return await in_thread(lambda: _import(spec))
+
+
 async def load(spec: str, offered: Sequence[str], usual: Sequence[str], config: ModelConfig) -> UserFunction:
     """Import `spec`, and match its parameters to the `offered` values by name. `**kwargs` gets the `usual` ones.
 
     Never by position: `f(page, ask)` would get the injection as its trusted input.
     """
-    if isinstance(config, GivenFunction) and spec == config.model:
-        function = config.function
-    else:
-        with _printing_to_stderr():
-            function = await in_thread(lambda: _import(spec))
+    function = await find_function(spec, config)
     read_environment()
     try:
         declared = list(inspect.signature(function).parameters.values())
