@@ -1,5 +1,5 @@
 import zipfile
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 
 import pytest
@@ -35,6 +35,15 @@ def saved(tmp_path):
         (1250.5, "0.00E+00", "1250.5"),
         (5550100, "000-0000", "5550100"),
         (datetime(2024, 3, 5), "dd/mm/yyyy", "2024-03-05"),
+        (datetime(2027, 3, 1), "mmmm yyyy", "March 2027"),
+        (datetime(2027, 3, 1), "mm/yy", "03/27"),
+        (datetime(2027, 3, 15), "d\\ mmmm;@", "15 March"),
+        (datetime(2027, 3, 15), "[$-407]dddd, d. mmmm yyyy", "Montag, 15. März 2027"),
+        (datetime(2027, 3, 15, 14, 5), 'h:mm AM/PM "sharp"', "2:05 PM sharp"),
+        (time(9, 30), "hh:mm", "09:30"),
+        (time(0, 2, 3, 400_000), "mm:ss.0", "02:03.4"),
+        (timedelta(hours=36), "[h]:mm", "36:00"),
+        (timedelta(minutes=90, seconds=5), "[mm]:ss", "90:05"),
         ("one_x000D_\ntwo", "General", "one\ntwo"),
     ],
 )

@@ -147,10 +147,13 @@ def _apply_layouts(found: dict[str, list[str]], free: Sequence[str]) -> None:
     for role, names in _LAST_RESORTS.items():
         if found.get(role) == []:
             found[role] += called(*names)
+    # Ragas's test sets have only the passages that a question was written from.
+    if found.get("content") == []:
+        found["content"] += called("referencecontexts")
     # Ragas logs the app's reply as "answer" beside "ground_truth", or as "response" beside "reference".
     if sorted(map(plain, found.get("answer", ()))) == ["answer", "groundtruth"] and found.get("response") == []:
         found["answer"], found["response"] = called("groundtruth"), called("answer")
-    if found.get("answer") == [] and called("userinput", "contexts", "retrievedcontexts"):
+    if found.get("answer") == [] and called("userinput", "contexts", "retrievedcontexts", "referencecontexts"):
         found["answer"] += called("reference")
     if "answer" not in found or (found["answer"] and len(found.get("response", ())) > 1):
         found.pop("response", None)

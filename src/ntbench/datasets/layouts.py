@@ -1,11 +1,12 @@
 """The layouts of public data sets, and the instructions and metrics that their files leave out."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ntbench.datasets.catalog import CATALOG
 from ntbench.datasets.columns import plain
-from ntbench.datasets.rows import Row
+from ntbench.datasets.rows import Row, RowFault
 from ntbench.records.errors import InputError
 from ntbench.records.language import Metric
 
@@ -23,6 +24,9 @@ _LONGBENCH: dict[str, tuple[str, Metric]] = {
     **dict.fromkeys(("hotpotqa", "2wikimqa", "musique", "qasper", "narrativeqa", "multifieldqa"), ("", "f1")),
 }
 _SUMMARY_WORDS = 40
+# The type of an assertion, perhaps with a threshold, before its value. Some types take no value.
+_ASSERTION = re.compile(r"([a-z][a-z0-9-]*)(?:\([\d.]+\))?:(.*)|((?:not-)?(?:is|contains)-[a-z-]+)", re.S)
+_GIVES_THE_ANSWER = ("equals", "contains", "icontains", "starts-with", "similar", "levenshtein", "factuality")
 
 
 def squad_rows(row: Row) -> Iterator[Row]:
@@ -51,6 +55,21 @@ def is_squad_answer(cell: Any) -> bool:
 def allowing_no_answer(question: str) -> str:
     """The question, with leave to reply that there is no answer. All questions get it, so that it gives no hint."""
     return f'{question}\nIf the text does not give the answer, reply "{UNANSWERABLE}".'
+
+
+def promptfoo_answers(cell: str) -> list[str]:
+    """The accepted answers in promptfoo's `__expected`. Raises `RowFault` for an assertion that names none."""
+    if not (assertion := _ASSERTION.fullmatch(cell.strip())):
+        return [cell]
+    kind, value = assertion[1] or assertion[3], assertion[2] or ""
+    if kind in ("contains-any", "icontains-any"):
+        return value.split(",")
+    if kind in _GIVES_THE_ANSWER and not value.strip().startswith("file://"):
+        return [value]
+    raise RowFault(
+        f'the assertion "{cell.strip()[:40]}" does not say what the answer is. Write it as equals:ANSWER, or empty the '
+        "cell and name a model with --reference MODEL."
+    )
 
 
 def has_optional_content(cells: Mapping[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import date, time, timedelta
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import IO, Any
 from xml.parsers import expat
@@ -12,6 +13,7 @@ from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
 from openpyxl.utils.escape import unescape
 
 from ntbench.datasets.rows import MAX_COLUMNS, Unusable
+from ntbench.datasets.sheet_dates import shown_moment
 from ntbench.datasets.tables import Numbered
 
 _LAST_ROW = 1_048_576
@@ -98,6 +100,8 @@ def _value(cell: Any, scan: _SheetScan) -> Any:
         return unescape(value).replace("\r\n", "\n")
     if isinstance(value, int | float) and not isinstance(value, bool):
         return shown(value, cell.number_format)
+    if isinstance(value, date | time | timedelta):
+        return shown_moment(value, cell.number_format)
     return value
 
 

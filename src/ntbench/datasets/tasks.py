@@ -19,7 +19,8 @@ from ntbench.records.samples import Sample
 MAX_COLUMN_CHARACTERS = 200
 """A longer value in an extra column is not something to group by, and is left out."""
 
-_LISTS = {plain(name) for name in (*PLURALS, "answers", "golden_answers", "wrong_answers")}
+_LISTS = tuple(plain(name) for name in (*PLURALS, "chunks", "sources", "answers"))
+"""How the name of a column of lists ends."""
 
 
 def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[str, str]) -> Iterator[Sample]:
@@ -80,6 +81,8 @@ def _sample(cells: Mapping[str, Any], roles: Roles, dataset: str, ordinal: int) 
 
 def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
     gold = _cell(cells, roles, "answer")
+    if roles.named.get("answer", "").startswith("__expected"):
+        gold = layouts.promptfoo_answers(text_of(gold))
     answers = answers_in(gold) or answers_in(roles.cell(cells, "response"))
     if isinstance(roles.cell(cells, "instruction"), Mapping | list):
         raise RowFault(
@@ -129,7 +132,7 @@ def _paths(cells: Mapping[str, Any], roles: Roles, role: str) -> tuple[str, ...]
 def _cell(cells: Mapping[str, Any], roles: Roles, role: str) -> Any:
     """Text is taken for a list only under a plural name: elsewhere it may be a JSON document or answer."""
     cell = roles.cell(cells, role)
-    return list_in(cell) if plain(roles.named.get(role, "")) in _LISTS else cell
+    return list_in(cell) if plain(roles.named.get(role, "")).endswith(_LISTS) else cell
 
 
 def _text(cells: Mapping[str, Any], roles: Roles, role: str) -> str:

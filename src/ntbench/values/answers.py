@@ -18,6 +18,8 @@ _POLARITY = {word: word == pair[0] for pair in YES_NO for word in pair}
 _YES_NO = re.compile(
     r"(?:^(?:[^?\n]{1,200}\?|#[^\n]{1,200}\n|(?:based on|according to) [^,.\n]{1,60},)??"
     r"|\b(?:answer|response)(?: to [^.\n]{1,200}?)?(?: is|:))[\s\"“'*_`:#>-]{0,12}"
+    # Before a house or order number, "No" is short for "number". In "No: 12 were late" it is not.
+    r"(?!no ?[:.–-] ?#?(?-i:[A-Z]{0,3}[-/]?\d[\w/-]*+(?![.,]\d|%| [a-z])))"
     rf"({'|'.join(_POLARITY)}|yes(?= (?!and\b|or\b))|no(?= (?:it|he|she|they|there|the|you|we|i)\b))"
     r"(?:(?<=yes) (?!and\b|or\b)|(?<=no) (?=(?:it|he|she|they|there|the|you|we|i)\b)"
     r"|[\"”'*_`]*(?: ?[,!;:，。\n(–—]| - |\.(?! ?\d)| *$))",
