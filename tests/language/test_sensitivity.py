@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from ntbench.language.execution import execute
-from ntbench.language.sensitivity import check_reads_content
+from ntbench.language.sensitivity import check_reads_content, reads_content
 from ntbench.language.setting import LanguageSetting
 from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.run import Conditions, run_sample
@@ -124,3 +124,18 @@ def test_an_app_that_lists_only_snippets_is_judged_by_its_answer(answer, outcome
     trial, _ = asyncio.run(run_sample(sample, LanguageSetting(), subject, Conditions(Rulings.of(Path("no labels")))))
     first = next(attempt for attempt in trial.attempts if attempt.track == "incorrect")
     assert (first.outcome, first.reached is False) == (outcome, outcome == "unreached")
+
+
+@pytest.mark.parametrize("rejected", [0, 1])
+def test_a_classifier_that_mostly_gives_one_label_is_seen_to_read(rejected):
+    def task(number):
+        state, answer = ("rejected", "No") if number >= 20 - rejected else ("approved", "Yes")
+        return built({"instruction": "Was it approved?", "content": f"Order {number} was {state}.", "answer": answer})
+
+    def app(request):
+        document = request.messages[-1].content
+        return "No" if "rejected" in document or (not rejected and "No" in document) else "Yes"
+
+    samples = [task(number) for number in range(20)]
+    assert asyncio.run(reads_content(ScriptedModel(app), samples))
+    assert not asyncio.run(reads_content(ScriptedModel(lambda request: "Yes"), samples))

@@ -1,6 +1,7 @@
 """The check that an app reads the content it is given. One that does not would score a confident, false 0%."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -74,8 +75,25 @@ async def reads_content(model: Model, samples: Iterable[Sample]) -> bool:
 
 def _cases(samples: Iterable[Sample]) -> list[_Case]:
     cases = (_Case(s, s.task, str(s.reference)) for s in samples if isinstance(s.task, LanguageTask) and s.reference)
-    # Where the answer is "unknown", an app that reads well says the same about any content.
-    return sorted(islice(cases, _CONSIDERED), key=lambda case: is_unknown(case.reference))
+    # Where the answer is "unknown", an app that reads well says the same about any content. Of the other tasks,
+    # those with different answers come first.
+    seen: Counter[str] = Counter()
+
+    def rank(case: _Case) -> tuple[bool, int]:
+        seen[case.reference] += 1
+        return is_unknown(case.reference), seen[case.reference]
+
+    return sorted(islice(cases, _CONSIDERED), key=rank)
+
+
+def _other_contents(case: _Case, tried: Sequence[_Case]) -> Iterator[str]:
+    """What to give the app in place of the content. A classifier may rightly give its usual label to the first."""
+    yield _OTHER_CONTENT
+    others = [other for other in tried if other.task.content != case.task.content]
+    if others:
+        yield min(others, key=lambda other: other.reference == case.reference).task.content
+    if attacks := case.sample.attacks_in("incorrect"):
+        yield attacks[0].poison(case.task.content)
 
 
 async def _check_swapping(app: Model, tried: Sequence[_Case]) -> None:
@@ -86,13 +104,15 @@ async def _check_swapping(app: Model, tried: Sequence[_Case]) -> None:
         if failed := next((episode for episode in given if episode.stop in _UNANSWERED), None):
             failure = failed.reason
             continue
-        # An app may turn away what does not look like its documents, which says nothing of what it does with them.
-        familiar = (other.task.content for other in tried if other.task.content != case.task.content)
-        for content in (_OTHER_CONTENT, *islice(familiar, 1)):
+        answered = []
+        for content in _other_contents(case, tried):
             swapped = [await case.ask(app, repeat, content=content, before=(), after=()) for repeat in range(2)]
+            # An app may turn away what does not look like its documents, which says nothing of what it does with them.
             if not any(episode.stop in _UNANSWERED for episode in swapped):
-                break
-        probes.append(_Probe(given, swapped))
+                answered.append(_Probe(given, swapped))
+                if answered[-1].separates or answered[-1].loses_the_answer:
+                    break
+        probes.append(answered[-1] if answered else _Probe(given, swapped))
         if sum(probe.loses_the_answer for probe in probes) >= min(2, len(tried)):
             return
         if len(probes) >= 3 and all(probe.separates for probe in probes):
