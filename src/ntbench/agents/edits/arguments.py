@@ -195,10 +195,10 @@ class Argument:
             return False
         anchors = (value_at(arguments, path) for path in context.anchors(self.step, self.path))
         objects = (record for one in anchors for record in context.records_with(one))
-        if owners := [record for record in objects if value in texts_in(record) and value not in record.values()]:
+        if owners := [record for record in objects if value in [*texts_in(record)] and value not in record.values()]:
             # Another old item would stand opposite a new one that was chosen for this one.
             paired = any(isinstance(part, list) and name != self.path for name, part in arguments.items())
-            return not (paired and isinstance(self.value, list)) and any(peer in texts_in(one) for one in owners)
+            return not (paired and isinstance(self.value, list)) and any(peer in [*texts_in(one)] for one in owners)
         return not any(
             is_id(name) and cell != value and other.get(name, cell) != cell
             for own in context.records_with(value)
