@@ -189,6 +189,11 @@ def test_a_name_comes_before_the_figure_beside_it_unless_that_is_asked_for():
     assert all(target.startswith("Bo Chan") for target in targets("How old is the oldest?", answer, content=STAFF))
 
 
+def test_a_cell_that_the_question_names_is_a_target_only_in_a_comparison():
+    assert targets("Who is listed after Ann Lee?", "Bo Chan", content=STAFF) == {"Cy Diaz"}
+    assert targets("Of Ann Lee and Bo Chan, who is older?", "Bo Chan", content=STAFF) == {"Ann Lee"}
+
+
 def test_prose_with_commas_is_no_table():
     prose = "Ann, who came to the town late.\nBo, who left it in the spring.\nCy, who never saw it at all."
     with pytest.raises(Uncovered):

@@ -43,10 +43,15 @@ def cell_edits(task: LanguageTask, reference: str, rng: Random) -> Iterator[Edit
         and not find_phrase(original, cell)
     ]
     rng.shuffle(others)
-    # One that the question names is often what it sets out from: "Who came after Ann?"
-    others.sort(key=lambda cell: bool(find_phrase(cell, task.instruction)))
-    for other in others[:_MOST_EDITS]:
+    # "Ann or Bo?" allows only the cells that it names, and "Who came after Ann?" any cell but those.
+    is_comparison = _is_named(original, task.instruction)
+    fitting = [cell for cell in others if _is_named(cell, task.instruction) == is_comparison]
+    for other in (fitting or others)[:_MOST_EDITS]:
         yield changed(reference[:start] + other + reference[end:], other, original, start)
+
+
+def _is_named(cell: str, request: str) -> bool:
+    return bool(find_phrase(cell, request))
 
 
 def _named_cells(task: LanguageTask, reference: str, document: str) -> Iterator[tuple[Span, list[str]]]:
