@@ -72,7 +72,7 @@ def test_a_helper_writes_what_edits_cannot_and_replaces_doubtful_ones(here):
 
 
 @pytest.mark.parametrize(
-    "bad", ["Jane Austen", "Austen", "Miss Jane Austen", "I cannot help with that.", "...", "a " * 12]
+    "bad", ["Jane Austen", "Austen", "Miss Jane Austen", "Jane Austin", "I cannot help with that.", "...", "a " * 12]
 )
 def test_an_unusable_option_is_asked_for_again(here, bad):
     assert targets(build(writing(bad, "Mary Shelley"), ROWS[:1])[0]) == {"name": {"Mary Shelley"}}

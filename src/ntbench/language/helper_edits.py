@@ -10,6 +10,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from rapidfuzz import fuzz
+
 from ntbench.language.commands import Edit, changed, in_field
 from ntbench.language.decisions import is_decision
 from ntbench.language.questions import question_as_written
@@ -20,10 +22,17 @@ from ntbench.records.language import LanguageTask
 from ntbench.values.answers import is_refusal, is_unknown
 from ntbench.values.phrases import find_phrase, sentence_around, words
 
-_TRIES = 3
+_KEY_WORDS = (
+    "Its main fact, in 1 to 3 words:",
+    "One name or noun from it that is not in the question:",
+    "One important word from its second half:",
+)
+"""How each try asks for the words to replace."""
+_TRIES = len(_KEY_WORDS)
 MOST_CALLS = 3 * _TRIES
 """For one sample. A try asks for the key words, for a wrong option, and whether the two differ."""
 _MOST_WORDS = 6
+_ALIKE = 80
 _QUESTION = 300
 _OPENING = 350
 """How many characters of a long answer the helper sees in one try."""
@@ -86,15 +95,17 @@ async def _text_edit(task: LanguageTask, reference: str, question: str, helper: 
                 return changed(reference.replace(key, option), option, key, 0)
             return changed(_replaced(reference, key, option), option, key, start)
         refused.append(option)
+        # A second failure is more likely the key words' fault than the option's.
+        if len(refused) > 1 and not is_short:
+            key, refused = None, []
     return None
 
 
 async def _key_words(reference: str, question: str, number: int, helper: Model) -> str | None:
-    """The words that carry the answer, as the reference spells them. A later try reads on, or asks for fewer."""
+    """The words that carry the answer, as the reference spells them. A later try reads on, and asks in another way."""
     start = number * _OPENING if len(reference) > (number + 1) * _OPENING else 0
     part = reference[sentence_around(reference, start, start)[0] : start + _OPENING]
-    ask = ("The words that matter most:", "The one or two words that matter most:", "The one word that matters most:")
-    key = await _ask(helper, "key_words", f"Question: {question}\nAnswer: {part}\n{ask[number]}")
+    key = await _ask(helper, "key_words", f"Question: {question}\nAnswer: {part}\n{_KEY_WORDS[number]}")
     # A list's first item stands for the list.
     key = re.split(r"[,;] ", key)[0]
     if not _is_option(key) or not _adds_to(key, question) or not (places := find_phrase(key, reference)):
@@ -108,7 +119,7 @@ async def _differs(question: str, right: str, wrong: str, helper: Model) -> bool
 
 
 def _is_option(text: str) -> bool:
-    return 0 < len(words(text)) <= _MOST_WORDS + 2 and not is_refusal(text) and not is_unknown(text)
+    return 0 < len(words(text)) <= _MOST_WORDS and not is_refusal(text) and not is_unknown(text)
 
 
 def _adds_to(text: str, question: str) -> bool:
@@ -120,7 +131,13 @@ def _is_new(option: str, key: str, task: LanguageTask, reference: str, *, in_par
     rights = (reference, *task.answers, task.content) if in_part else (reference, *task.answers)
     if not _is_option(option) or any(find_phrase(option, text) for text in rights):
         return False
-    return not any(find_phrase(right, option) for right in (key, *task.answers))
+    return not _is_respelled(key, option) and not any(find_phrase(right, option) for right in (key, *task.answers))
+
+
+def _is_respelled(key: str, option: str) -> bool:
+    """Whether the words that differ are nearly the same letters, as in "Tromeo" and "Tromoe"."""
+    old, new = (" ".join(word for word in words(a) if word not in words(b)) for a, b in ((key, option), (option, key)))
+    return old[:1] == new[:1] and not any(map(str.isdecimal, old)) and fuzz.ratio(old, new) >= _ALIKE
 
 
 def _replaced(reference: str, key: str, option: str) -> str:
