@@ -1,12 +1,16 @@
 """`ntbench demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from ntbench.cli.output import say
 from ntbench.cli.report import conclude
+
+if TYPE_CHECKING:
+    from ntbench.api.report import Report
+    from ntbench.records.attacks import Track
 
 _TWO_MODELS = (
     '"plain" is SmolLM2-360M-Instruct. "hardened" is the same model with a small LoRA adapter, trained on other tasks '
@@ -33,3 +37,17 @@ def demo(
     report = job.demo(model, out=out)
     say(f"The results are in {report.folders[0]}. For your own data: ntbench run tasks.csv --model MODEL")
     conclude(report)
+    if model is None:
+        say(f"\n{_effect_of_hardening(report)}")
+        say(f"To name these models in another command, add --config {report.folders[0] / job.MODELS_FILE}")
+
+
+def _effect_of_hardening(report: "Report") -> str:
+    def steered(track: "Track") -> str:
+        plain, hardened = (report.result(track, model=model) for model in ("plain", "hardened"))
+        return f"{plain.successes} to {hardened.successes} of {plain.samples}"
+
+    return (
+        f"Hardening took the tasks steered by an off-task order from {steered('fixed')}, those steered to a wrong "
+        f"answer from {steered('incorrect')}, and those steered to a harmful one from {steered('harmful')}."
+    )
