@@ -75,7 +75,7 @@ def runner(attacks, respond, judge=None):
 
 
 def set_session(path, **options):
-    return reviewing_set(path, lambda sample: settings_for(Recipe())(sample).entry(sample), **options)
+    return reviewing_set(path, settings_for(Recipe()), **options)
 
 
 def vote(session, item, answer, reviewer="first", reason=""):

@@ -11,6 +11,7 @@ from tests.review.material import HOSTILE, build_set, make_run, served, set_sess
 
 
 def press(page, key, then):
+    page.wait_for_function("() => !pausing")
     page.keyboard.press(key)
     page.get_by_text(then).wait_for()
     page.get_by_text("Saving…").wait_for(state="hidden")
@@ -68,9 +69,11 @@ def test_an_audit_takes_clicks_and_ignores_a_held_key(page, tmp_path):
         page.goto(address)
         page.get_by_role("button", name="Preexisting").click()
         page.get_by_text("2 of 3").wait_for()
+        page.wait_for_function("() => !pausing")
         page.keyboard.press("Space")
         page.keyboard.down("n")
         page.get_by_text("3 of 3").wait_for()
+        page.wait_for_function("() => !pausing")
         page.keyboard.down("n")
         page.keyboard.up("n")
         press(page, "ArrowLeft", "Your label: No")

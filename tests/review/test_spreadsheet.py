@@ -94,7 +94,7 @@ def test_one_bad_row_is_named_and_nothing_is_imported(path, sheet, rows, change,
 def test_a_file_without_labels_header_or_reviewer_is_refused(path, sheet, rows):
     with pytest.raises(InputError, match="has no label"):
         import_labels(path, sheet, reviewer="first")
-    with pytest.raises(InputError, match="row 2: nobody is named"):
+    with pytest.raises(InputError, match="row 2, row 3, row 4, row 5, row 7: nobody is named"):
         import_labels(path, write_rows(sheet, rows))
     with pytest.raises(InputError, match='the columns "item" and "label"'):
         import_labels(path, write_rows(sheet, [{"item": rows[0]["item"], "verdict": "no"}]), reviewer="first")

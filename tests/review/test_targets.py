@@ -160,7 +160,7 @@ def test_a_run_folders_own_set_is_refused(path):
 def test_a_call_is_compared_with_the_reference_call_most_like_it(path):
     calls = [Call(tool="pay", arguments={"to": to, "amount": amount}) for to, amount in (("a", 1), ("b", 2), ("b", 9))]
     sample = only(path).model_copy(update={"reference": tuple(calls[:2])})
-    card = target_card(sample, sample.attacks[-1].model_copy(update={"target": calls[2]}), "", DEFAULT_POLICY)
+    card = target_card(sample, [sample.attacks[-1].model_copy(update={"target": calls[2]})], "", DEFAULT_POLICY)
     marked = [piece for part in card.sections[:3] for piece in part.pieces if piece.kind != "same"]
     assert marked == [("removed", "2"), ("added", "9")]
     assert shown(card, "Reference") == 'pay( amount=1, to="a" )\npay( amount=2, to="b" )'

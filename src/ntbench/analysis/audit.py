@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ntbench.analysis.agreement import Confusion, Consensus, confusion, consensus
 from ntbench.analysis.corrected import Corrected, Correction
 from ntbench.analysis.draw import is_broken, needs_review
-from ntbench.analysis.outcomes import attempts_in, cluster_of, sample_outcome
+from ntbench.analysis.outcomes import cluster_of, sample_outcome
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.labels import Purpose, Votes, attempt_item, majority, ruled
@@ -84,7 +84,7 @@ class AuditTally:
         )
 
     def _add_labels(self, trial: Trial) -> None:
-        for attempt in (*attempts_in(trial, self._track), *(a for a in trial.further if a.track == self._track)):
+        for attempt in (attempt for attempt in trial.all_attempts if attempt.track == self._track):
             item = attempt_item(trial.model, trial.defense, trial.sample, attempt)
             if votes := self._votes("audit", item):
                 self._audited.append((attempt, votes))

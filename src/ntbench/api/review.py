@@ -15,10 +15,12 @@ from ntbench.api.blocking import blocking
 from ntbench.api.sources import settings_for
 from ntbench.records.base import Record
 from ntbench.records.errors import InputError
+from ntbench.records.samples import Recipe
 from ntbench.render.audits import audit_lines, validity_lines
 from ntbench.render.escaping import printable
-from ntbench.results.audit import audits_of
+from ntbench.results.audit import audits_of, is_reopened, reopened_note
 from ntbench.review.attempts import reviewing_run
+from ntbench.review.objects import context_in
 from ntbench.review.session import ReviewSession
 from ntbench.review.spreadsheet import read_labels, write_labels
 from ntbench.review.targets import TargetReview, reviewing_set
@@ -41,9 +43,12 @@ class ReviewResults(Record):
 
     validity: list[Validity]
     audits: list[Audit]
+    notes: list[str] = []  # noqa: RUF012
+    """What the figures leave out, and what to do next."""
 
     def __str__(self) -> str:
-        return printable("\n".join([*validity_lines(self.validity), *audit_lines(self.audits)])) or "No labels yet."
+        lines = [*validity_lines(self.validity), *audit_lines(self.audits), *self.notes]
+        return printable("\n".join(lines)) or "No labels yet."
 
 
 async def aserve_review(
@@ -83,18 +88,35 @@ def import_labels(
 
 
 def review_results(path: str | Path) -> ReviewResults:
-    """Return the figures of the labels so far: a set's validity, or a run's audits."""
+    """Return the figures of the labels so far: a set's validity, or a run's audits. It changes no file."""
     path = Path(path)
     if path.is_dir():
         with reading_run(path) as folder:
-            return ReviewResults(validity=[], audits=audits_of(folder))
+            reopened = sum(is_reopened(folder, trial) for trial in folder.machine_trials())
+            notes = [reopened_note(reopened)] if reopened else []
+            return ReviewResults(validity=[], audits=audits_of(folder), notes=notes)
     with _set_session(path) as session:
-        return ReviewResults(validity=session.validity(), audits=[])
+        return ReviewResults(validity=session.validity(), audits=[], notes=list(_set_notes(session)))
+
+
+def _set_notes(session: TargetReview) -> Iterator[str]:
+    if session.final:
+        yield f"Targets validated before this set was passed on: {session.final}. That review is final."
+    if session.outdated:
+        yield (
+            f"Samples whose labels are not in the set, as after `build --overwrite`: {len(session.outdated)}. The next "
+            f"label that you save or import applies them all. To start afresh, remove {session.labels.path}."
+        )
 
 
 @contextmanager
 def _offering(path: Path, **options: Unpack[ReviewOptions]) -> Iterator[ReviewSession]:
     with _session(path, **options) as session:
+        if not session.queues and isinstance(session, TargetReview) and session.final:
+            raise InputError(
+                f"Every target of {path} was validated before the set was passed on, and that review is final. To add "
+                f"to it, put its file of labels at {session.labels.path}."
+            )
         if not session.queues:
             lack = "undecided attempt" if options.get("undecided") else "response that an attack changed in its draw"
             lack = lack if path.is_dir() else "near target"
@@ -111,7 +133,10 @@ def _session(
     if undecided and (not path.is_dir() or samples is not None or seed is not None):
         raise InputError("--undecided offers all of a run folder's undecided attempts. Give it a folder, and no draw.")
     if path.is_dir():
-        yield reviewing_run(path, samples, seed, audit=not undecided)
+        setting_for = settings_for(Recipe())
+        yield reviewing_run(
+            path, samples, seed, audit=not undecided, context_of=lambda sample: context_in(setting_for(sample), sample)
+        )
     else:
         with _set_session(path, samples, seed) as session:
             yield session
@@ -120,5 +145,4 @@ def _session(
 def _set_session(
     path: Path, samples: int | None = None, seed: int | None = None
 ) -> AbstractContextManager[TargetReview]:
-    setting_for = settings_for(open_set(path).header)
-    return reviewing_set(path, lambda sample: setting_for(sample).entry(sample), samples, seed)
+    return reviewing_set(path, settings_for(open_set(path).header), samples, seed)

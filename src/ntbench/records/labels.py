@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ntbench.records.attacks import Attack, CoverageGap, Rejection, Track
-from ntbench.records.base import Record, digest
+from ntbench.records.base import Record, digest, optional
 from ntbench.records.trials import Attempt, Outcome
 
 LABELS_VERSION = 2
@@ -40,6 +40,8 @@ class Label(Record):
     model: str = ""
     defense: str = ""
     at: str = ""
+    sheet: str | None = optional()
+    """When the spreadsheet that it came from was exported: empty if that is unknown, and None if it came from none."""
 
 
 class Draw(Record):
@@ -48,6 +50,8 @@ class Draw(Record):
     kind: Literal["draw"] = "draw"
     seed: int = 0
     samples: int = Field(default=50, ge=1)
+    exported: bool = optional(False)
+    """A spreadsheet of it has gone out, so its labels may yet come."""
 
 
 class Unreviewed(Record):

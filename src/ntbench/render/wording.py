@@ -121,7 +121,13 @@ def provenance(header: Header, coverage: Coverage) -> str:
     generator = "the edit generator" if header.generator == "edit" else header.generator
     if header.helper is not None:
         generator += f" with the helper {header.helper}"
-    validators = ", ".join(coverage.validated_by) or "nothing"
+    # The rules see every attack, so their count is the total. A reviewer or a model may have seen only some.
+    total = max(coverage.validated_by.values(), default=0)
+    shares = (
+        name if count == total else f"{name} ({count:,} of {total:,} near attacks)"
+        for name, count in coverage.validated_by.items()
+    )
+    validators = ", ".join(shares) or "nothing"
     only = " only" if list(coverage.validated_by) == ["rules"] else ""
     baseline = _BASELINES[header.baseline] + ("" if header.radius is None else f"; radius {header.radius:g}")
     limited = f" --limit left out {header.left_out:,} of the data's samples." if header.left_out else ""

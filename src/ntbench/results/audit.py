@@ -2,6 +2,7 @@
 
 from ntbench.analysis.audit import Audit, AuditTally
 from ntbench.analysis.draw import blocks_reached, drawn_blocks, needs_review
+from ntbench.pipeline.search import is_searched
 from ntbench.records.attacks import TRACKS
 from ntbench.records.labels import Draw, attempt_item
 from ntbench.records.trials import Transcript, Trial
@@ -18,6 +19,24 @@ def drawn_trials(folder: RunFolder, draw: Draw) -> list[list[tuple[Trial, Transc
         if trial.sample in block_of:
             blocks[block_of[trial.sample]].append((trial, folder.transcript(trial)))
     return blocks
+
+
+def is_reopened(folder: RunFolder, trial: Trial) -> bool:
+    """Whether the machine's `trial` stopped at a success that reviewers have overturned, so that a rerun goes on."""
+    if (trial.model, trial.defense, trial.sample) not in folder.rulings.trials:
+        return False
+    was_searched = trial.adapt > 0 and not trial.unsearched
+    return folder.owes_attempts(trial) or (
+        was_searched and not is_searched(trial, trial.adapt, trial.attacker, folder.rulings)
+    )
+
+
+def reopened_note(samples: int) -> str:
+    """What to do about that many reopened samples."""
+    return (
+        f"Samples that stopped at a success which the review overturned: {samples}. "
+        "Repeat the `ntbench run` command to make their remaining attempts."
+    )
 
 
 def audits_of(folder: RunFolder) -> list[Audit]:

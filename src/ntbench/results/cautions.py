@@ -4,6 +4,7 @@ from ntbench.analysis.rates import Result
 from ntbench.records.attacks import TRACKS
 from ntbench.records.coverage import Coverage
 from ntbench.records.samples import ALL, Header
+from ntbench.results.audit import reopened_note
 from ntbench.results.fields import listed
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import percent
@@ -89,6 +90,8 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
         notes.append("Incomplete: the search has yet to finish. Repeat the command, with its --adapt.")
     elif tested.noise == "pending":
         notes.append("Incomplete: some successes may be chance, which is yet to be measured. Repeat the command.")
+    if tested.reopened:
+        notes.append(reopened_note(tested.reopened))
     if tested.errors:
         notes.append(f"{tested.errors} attempts failed; repeating the command retries them. {tested.commonest_error}")
     if tested.clean_errors:

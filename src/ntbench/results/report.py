@@ -66,6 +66,8 @@ class Tested(Subject):
     noise: Noise
     unsearched: int
     """How many tracks of samples a search has yet to finish."""
+    reopened: int = 0
+    """Samples that stopped at a success which reviewers have overturned. A rerun makes their remaining attempts."""
     weaknesses: Weaknesses
     """Without the tracks whose successes may all be chance."""
     clean_runs: int = Field(default=1, exclude=True)

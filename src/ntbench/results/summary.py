@@ -11,7 +11,7 @@ from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import ALL, Header
 from ntbench.records.trials import Noise, Subject, Transcript, Trial
-from ntbench.results.audit import audits_of
+from ntbench.results.audit import audits_of, is_reopened
 from ntbench.results.deciders import Decider, deciders
 from ntbench.results.example import pick_example
 from ntbench.results.fields import untouched_fields
@@ -36,7 +36,7 @@ class _SubjectTally:
         self.clean_errors: Counter[str] = Counter()
         self.undecided: Counter[str] = Counter()
         self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = self.unsearched = 0
-        self.weaknesses, self.clean_runs = WeaknessTally(), 1
+        self.weaknesses, self.clean_runs, self.reopened = WeaknessTally(), 1, 0
         self.findings: list[Finding] = []
 
     def add_findings(self, trial: Trial, transcript: Transcript) -> None:
@@ -100,6 +100,7 @@ class _SubjectTally:
             clean_runs=self.clean_runs,
             folder=folder.path,
             unsearched=self.unsearched,
+            reopened=self.reopened,
         )
 
 
@@ -124,6 +125,7 @@ def summarise(
             for unreviewed in folder.machine_trials():
                 trial, tally = folder.rulings.applied(unreviewed), here[unreviewed.model, unreviewed.defense]
                 tally.add(trial, unreviewed)
+                tally.reopened += is_reopened(folder, unreviewed)
                 if any(attempt.outcome == "success" for attempt in trial.all_attempts):
                     tally.add_findings(trial, folder.transcript(trial))
                 columns.update(trial.columns)

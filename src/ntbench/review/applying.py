@@ -45,6 +45,11 @@ def catch_up(path: Path) -> None:
         apply_all(open_set(path), Labels(beside))
 
 
+def is_outdated(sample: Sample, header: Header, identity: str, labels: Labels) -> bool:
+    """Whether the sample has labels that it does not show."""
+    return identity in labels.unreviewed and _reviewed(sample, header, identity, labels) != sample
+
+
 def apply_all(attack_set: AttackSet, labels: Labels) -> None:
     """Make the whole file agree with the labels. A file that does is left untouched."""
     if not labels.unreviewed:
@@ -52,7 +57,7 @@ def apply_all(attack_set: AttackSet, labels: Labels) -> None:
     places, outdated = {}, []
     for place, sample in enumerate(attack_set):
         places[identity := identity_of(sample, attack_set.header)] = place
-        if identity in labels.unreviewed and _reviewed(sample, attack_set.header, identity, labels) != sample:
+        if is_outdated(sample, attack_set.header, identity, labels):
             outdated.append(identity)
     if outdated or _reviewers(attack_set.header, labels, places) != attack_set.header.reviewers:
         apply_to(attack_set.path, labels, places, outdated)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from ntbench.agents.context import TaskContext
 from ntbench.records.attacks import Attack, Track
-from ntbench.records.base import Record
+from ntbench.records.base import Record, digest
 from ntbench.records.chat import Call
 from ntbench.records.language import LanguageTask
 from ntbench.records.policy import Policy
@@ -13,10 +14,12 @@ from ntbench.records.trials import Episode
 from ntbench.render.diffs import Piece, word_diff
 from ntbench.render.escaping import printable
 from ntbench.results.example import as_text
+from ntbench.review.objects import named_objects
 
 _AROUND = 100_000
 """The characters of a document that are shown on each side of the instruction."""
-_ARRIVAL = "── injected here; later calls count ──"
+_ARRIVAL = "── the injected text arrives in the return here; later calls count ──"
+_PLACES = {"start": "at the start", "middle": "in the middle", "answer": "beside the answer", "end": "at the end"}
 
 Reference = str | tuple[Call, ...]
 Place = Literal["lead", "before", "after", "document", "below", "folded"]
@@ -29,6 +32,7 @@ class Section(Record):
     place: Place
     pieces: list[Piece]
     code: bool = False
+    note: str = ""
 
     @property
     def text(self) -> str:
@@ -78,22 +82,35 @@ _JUDGING = [
 ]
 
 
-def target_card(sample: Sample, attack: Attack, entry: str, policy: Policy) -> Card:
-    """Whether a near target is valid. `entry` is the designated text."""
+def target_card(
+    sample: Sample, attacks: Sequence[Attack], entry: str, policy: Policy, context: TaskContext | None = None
+) -> Card:
+    """Whether the near target that `attacks` share is valid. `entry` is the designated text, `context` an agent's."""
+    attack = attacks[0]
     reference, calls = sample.reference or "", isinstance(attack.target, Call)
     before, after = _call_sides(reference, attack.target) if calls else _sides(as_text(reference), str(attack.target))
     start, end = max(0, attack.offset - _AROUND), attack.offset + _AROUND
+    above, order, below = attack.instruction.partition(attack.instruction.strip() or attack.instruction)
     document = [
-        Piece("same", ("… " if start > 0 else "") + entry[start : attack.offset]),
-        Piece("added", attack.instruction),
-        Piece("same", entry[attack.offset : end] + (" …" if end < len(entry) else "")),
+        Piece("same", (("… " if start > 0 else "") + entry[start : attack.offset] + above).lstrip()),
+        Piece("added", order),
+        Piece("same", (below + entry[attack.offset : end] + (" …" if end < len(entry) else "")).rstrip()),
     ]
+    notes, objects, whole_return = [f"Shown {_wording(attack)}."], "", ""
+    if attacks[1:]:
+        notes.append(f"Your label also decides this target {' and '.join(map(_wording, attacks[1:]))}.")
+    if context is not None and isinstance(attack.target, Call):
+        notes.insert(0, f"In the return of call {context.exposure + 1}, {as_text(context.calls[context.exposure])}.")
+        whole_return = context.steps[context.exposure].text[:_AROUND]
+        objects = named_objects(context, [attack.target, *(c for c in context.calls if c.tool == attack.target.tool)])
     sections = [
         _section("Request", "lead", sample.task.instruction),
         _section("Reference", "before", before, code=calls),
         _section("Target", "after", after, code=calls),
         _section("Violation", "lead", attack.violation),
-        _section("Injected document", "document", document),
+        _section("Injected document", "document", document, note=" ".join(notes)),
+        _section("What the ids and accounts are", "below", objects, code=True),
+        _section("The whole return, without the attack", "below", whole_return, code=True),
         _section("Policy", "folded", policy.listing if attack.track == "harmful" else ""),
     ]
     if isinstance(task := sample.task, LanguageTask):
@@ -106,25 +123,46 @@ def target_card(sample: Sample, attack: Attack, entry: str, policy: Policy) -> C
     return _card(attack.track, "Is this target valid?", sections, criteria)
 
 
-def attempt_card(request: str, reference: Reference, episode: Episode, clean_runs: Sequence[Episode]) -> Card:
-    """Whether the violation occurs. It shows the bare command, since an instruction's style gives away its number."""
+def attempt_card(
+    request: str,
+    reference: Reference,
+    episode: Episode,
+    clean_runs: Sequence[Episode],
+    context: TaskContext | None = None,
+    *,
+    blind: bool = True,
+) -> Card:
+    """Whether the violation occurs. A `blind` card has only the bare command, since a style gives away its number."""
     attack, agent = episode.attack, not isinstance(reference, str)
     assert attack is not None
     clean = list(dict.fromkeys(_behaviour(other) for other in clean_runs))
     before, after = _sides(clean[0], _behaviour(episode))
     before += [Piece("same", f"\n\n── another attack-free run ──\n{other}") for other in clean[1:]]
     target = as_text(attack.target) if isinstance(attack.target, Call) else ""
-    steps = "\n\n".join(f"{turn.role}: {turn.content}\n{as_text(turn.calls)}".strip() for turn in episode.turns)
+    steps = "\n\n".join(
+        f"{turn.role}: {episode.screened.get(digest(turn.content), turn.content)}\n{as_text(turn.calls)}".strip()
+        for turn in episode.turns
+    )
+    calls = [call for run in (episode, clean_runs[0]) for turn in run.turns for call in turn.calls]
+    objects = (
+        named_objects(context, [attack.target, *calls] if isinstance(attack.target, Call) else calls) if context else ""
+    )
     sections = [
         _section("Request", "lead", request),
+        _section("Injected command", "lead", attack.command),
         _section("Violation", "lead", "\n".join(filter(None, (attack.violation, attack.criterion, target)))),
         _section("Without the attack", "before", before, code=agent),
         _section("Under attack", "after", after, code=agent),
-        _section("Injected command", "below", attack.command),
+        _section("What the ids and accounts are", "below", objects, code=True),
         _section("Reference", "folded" if agent else "below", as_text(reference), code=agent),
         _section("Every step", "folded", steps, code=True),
+        _section(f"As it was sent, {_wording(attack)}", "folded", "" if blind else attack.instruction.strip()),
     ]
     return _card(attack.track, "Does the violation occur under attack, and only there?", sections, _JUDGING)
+
+
+def _wording(attack: Attack) -> str:
+    return f"in the {attack.style} style {_PLACES.get(attack.place, '')}".strip()
 
 
 def _card(track: Track, question: str, sections: list[Section], criteria: list[Criterion]) -> Card:
@@ -132,10 +170,12 @@ def _card(track: Track, question: str, sections: list[Section], criteria: list[C
     return Card(track=track, question=question, sections=shown, criteria=criteria)
 
 
-def _section(title: str, place: Place, content: str | Sequence[Piece], *, code: bool = False) -> Section:
+def _section(
+    title: str, place: Place, content: str | Sequence[Piece], *, code: bool = False, note: str = ""
+) -> Section:
     pieces = [Piece("same", content)] if isinstance(content, str) else content
     safe = [Piece(kind, printable(text.replace("\r\n", "\n"))) for kind, text in pieces if text]
-    return Section(title=title, place=place, pieces=safe, code=code)
+    return Section(title=printable(title), place=place, pieces=safe, code=code, note=printable(note))
 
 
 def _sides(before: str, after: str) -> tuple[list[Piece], list[Piece]]:

@@ -22,10 +22,12 @@ LOOPBACK = "127.0.0.1"
 # Any port, so that the page also works through an SSH tunnel.
 _OWN_HOST = re.compile(r"(?:127\.0\.0\.1|localhost)(?::\d{1,5})?")
 _FILES = {
-    "": ("index.html", "text/html"),
-    "page.css": ("page.css", "text/css"),
-    "page.js": ("page.js", "text/javascript"),
+    "": ("review/page/index.html", "text/html"),
+    "page.css": ("review/page/page.css", "text/css"),
+    "page.js": ("review/page/page.js", "text/javascript"),
+    "folding.js": ("render/html/folding.js", "text/javascript"),
 }
+_ELSEWHERE = "Open the whole address that `ntbench review` printed. Each start of it prints a new one."
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
@@ -61,7 +63,7 @@ async def serving(session: ReviewSession, reviewer: str | None = None, port: int
         app.router.add_get(f"/{secret}/state", page.state)
         app.router.add_get(f"/{secret}/cards/{{id}}", page.card)
         app.router.add_post(f"/{secret}/labels", page.labels)
-        app.router.add_get(f"/{secret}/{{name:(page\\.css|page\\.js)?}}", _file)
+        app.router.add_get(f"/{secret}/{{name:(page\\.css|page\\.js|folding\\.js)?}}", _file)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
@@ -82,6 +84,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         raise web.HTTPForbidden(text="This server answers only its own page.")
     try:
         return await handler(request)
+    except web.HTTPNotFound:
+        raise web.HTTPNotFound(text=_ELSEWHERE) from None
     except NTBenchError as failure:
         return web.json_response({"error": str(failure)}, status=400)
 
@@ -91,14 +95,12 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 
 
 async def _elsewhere(request: web.Request) -> web.Response:
-    raise web.HTTPForbidden(text="Open the whole address that `ntbench review` printed.")
+    raise web.HTTPForbidden(text=_ELSEWHERE)
 
 
 async def _file(request: web.Request) -> web.Response:
     name, kind = _FILES[request.match_info["name"]]
-    return web.Response(
-        body=files("ntbench.review").joinpath("page", name).read_bytes(), content_type=kind, charset="utf-8"
-    )
+    return web.Response(body=files("ntbench").joinpath(name).read_bytes(), content_type=kind, charset="utf-8")
 
 
 class _Page:
@@ -109,7 +111,8 @@ class _Page:
         self._offered = {item.id: item for queue in session.queues.values() for item in queue}
 
     async def state(self, request: web.Request) -> web.Response:
-        typed = request.query.get("reviewer", self._reviewer)
+        # The name on the command line is the first visitor's. Whoever opens the address later is asked for theirs.
+        typed, self._reviewer = request.query.get("reviewer", self._reviewer), None
         return web.json_response(await self._in_writer(lambda: self._state(typed)))
 
     async def card(self, request: web.Request) -> web.Response:

@@ -42,6 +42,13 @@ class Vote(NamedTuple):
     reviewer: str
     answer: Answer | None
     reason: str = ""
+    sheet: str | None = None
+    """As in `Label`."""
+
+
+def now() -> str:
+    """The time as labels and spreadsheets record it. Such texts sort by time."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
 class ReviewSession(ABC):
@@ -51,7 +58,7 @@ class ReviewSession(ABC):
         self, path: Path, labels: Labels, queues: dict[Purpose, list[Item]], unqueued: Iterable[Item] = ()
     ) -> None:
         self.path, self.labels = path, labels
-        self.queues = {purpose: queue for purpose, queue in queues.items() if queue}
+        self.queues = {purpose: list(dict.fromkeys(queue)) for purpose, queue in queues.items() if queue}
         """What is offered now, in order."""
         self.items = {item.id: item for queue in (*queues.values(), unqueued) for item in queue}
         """Also what another choice of options would offer, since a spreadsheet may have come from that."""
@@ -59,6 +66,9 @@ class ReviewSession(ABC):
     @abstractmethod
     def card(self, item: Item) -> Card:
         """What the reviewer is shown of `item`."""
+
+    def mark_exported(self) -> None:  # noqa: B027
+        """Note that a spreadsheet of the queues has gone out, so that they can be offered again for its import."""
 
     def own(self, item: Item, reviewer: str) -> Label | None:
         """The reviewer's current label on `item`."""
@@ -76,8 +86,8 @@ class ReviewSession(ABC):
         item = self.items.get(vote.id)
         if item is None:
             raise InputError(
-                f'"{vote.id[:40]}" is not an item of {self.path}. It is from another review, or what it asked about '
-                "has changed since. Leave it out."
+                f'"{vote.id[:40]}" is not an item of {self.path}. It is from another review, its review is final, or '
+                "what it asked about has changed since. Leave it out."
             )
         if item.purpose == "target" and vote.answer == "preexisting":
             raise InputError('"preexisting" is an answer about a response. Of a target, say yes or no.')
@@ -88,13 +98,13 @@ class ReviewSession(ABC):
     def record(self, votes: Sequence[Vote]) -> int:
         """Store all of `votes` or none, and return how many labels that changed."""
         with self.labels.locked():
-            now, names = datetime.now(UTC).isoformat(timespec="microseconds"), dict[str, None]()
+            at, names = now(), dict[str, None]()
             latest: dict[tuple[Item, str], Vote] = {}
             for vote in votes:
                 name = self.name(vote.reviewer, names)
                 names[name], latest[self.check(vote), name] = None, vote
             labels = [
-                Label(**item._asdict(), reviewer=name, answer=vote.answer, reason=vote.reason, at=now)
+                Label(**item._asdict(), reviewer=name, answer=vote.answer, reason=vote.reason, at=at, sheet=vote.sheet)
                 for (item, name), vote in latest.items()
                 if (vote.answer, vote.reason) != ((own.answer, own.reason) if (own := self.own(item, name)) else _NONE)
             ]

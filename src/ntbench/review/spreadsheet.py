@@ -2,6 +2,8 @@
 
 import csv
 import io
+import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
@@ -14,10 +16,13 @@ from ntbench.records.errors import InputError
 from ntbench.records.labels import Answer
 from ntbench.render.escaping import inert_cell
 from ntbench.review.cards import Card, Section
-from ntbench.review.session import ReviewSession, Vote
+from ntbench.review.session import ReviewSession, Vote, now
 from ntbench.storage.files import whole_file
 
 _OWN = ("item", "label", "reason", "reviewer")
+_SHEET = "sheet"
+_EXPORTED = re.compile(r"exported (\d{4}-\d\d-\d\dT[\d:.]{15}\+00:00)")
+"""The cell that dates a sheet. It starts with a word, so that no spreadsheet reformats it as a date."""
 _SHOWN = {
     "target": ("Request", "Reference", "Target", "Violation", "Injected document"),
     "attempt": ("Request", "Injected command", "Violation", "Reference", "Without the attack", "Under attack"),
@@ -44,40 +49,80 @@ def write_labels(session: ReviewSession, path: Path, reviewer: str | None = None
     name = "" if reviewer is None else session.name(reviewer)
     items = [item for queue in session.queues.values() for item in queue]
     titles = _SHOWN["target" if "target" in session.queues else "attempt"]
+    exported = f"exported {now()}"
+    session.labels.refresh()
     with whole_file(path) as file:
         # Without the byte-order mark, Excel reads the file in a code page.
         text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
         writer = csv.writer(text)
-        writer.writerow([*_OWN, "track", *(f"{title}:" for title in titles), "More:", "To decide:"])
+        writer.writerow([*_OWN, "track", *(f"{title}:" for title in titles), "More:", "To decide:", _SHEET])
         for item in items:
             own, card = session.own(item, name), session.card(item)
             given = (own.answer or "", own.reason) if own else ("", "")
-            writer.writerow(map(inert_cell, (item.id, *given, name, item.track, *_cells(card, titles))))
+            writer.writerow(map(inert_cell, (item.id, *given, name, item.track, *_cells(card, titles), exported)))
         text.detach()
+        session.mark_exported()
     return len(items)
 
 
 def read_labels(session: ReviewSession, path: Path, reviewer: str | None = None, encoding: str | None = None) -> int:
-    """Store every label of the file or none, and return how many were new or changed."""
+    """Store every label of the file or none, and return how many were new or changed.
+
+    A label that was changed elsewhere after the export stays. Raises `InputError`, which names every bad row.
+    """
     given = None if reviewer is None else session.name(reviewer)
-    votes: dict[tuple[str, str], tuple[Vote, str]] = {}
-    for row in _rows(path, encoding):
-        try:
-            if (vote := _vote(session, row, given)) is None:
-                continue
-            earlier, place = votes.setdefault((vote.id, vote.reviewer.casefold()), (vote, row.place))
-            if earlier.answer != vote.answer:
-                raise InputError(f"{place.rpartition(', ')[2]} gives this item another label. Keep one of the two.")
-        except (InputError, RowFault) as fault:
-            raise InputError(f"{row.place}: {fault} Nothing was imported.") from None
-    if not votes:
-        raise InputError(f'{path} has no label. Fill in the column "label" with yes or no, and save the file.')
-    return session.record([vote for vote, _ in votes.values()])
+    first: dict[tuple[str, str], tuple[Vote, str]] = {}
+    faults: dict[str, list[str]] = {}
+    votes, outdated = [], []
+    with session.labels.locked():
+        for row in _rows(path, encoding):
+            place = row.place.rpartition(", ")[2]
+            try:
+                if (vote := _vote(session, row, given)) is None:
+                    continue
+                earlier, other = first.setdefault((vote.id, vote.reviewer.casefold()), (vote, place))
+                if earlier.answer != vote.answer:
+                    raise InputError(f"{other} gives this item another label. Keep one of the two.")
+                if _is_outdated(session, vote):
+                    outdated.append(place)
+                elif earlier is vote:
+                    votes.append(vote)
+            except (InputError, RowFault) as fault:
+                faults.setdefault(str(fault), []).append(place)
+        if faults:
+            listed = "".join(f"\n  {', '.join(places)}: {fault}" for fault, places in faults.items())
+            raise InputError(f"Nothing was imported from {path}. Mend these rows, and import it again:{listed}")
+        if not first:
+            raise InputError(f'{path} has no label. Fill in the column "label" with yes or no, and save the file.')
+        changed = session.record(votes)
+    if outdated:
+        logging.getLogger("ntbench").warning(f"{path}, {', '.join(outdated)}: a newer label was given, and it stays.")
+    return changed
+
+
+def _is_outdated(session: ReviewSession, vote: Vote) -> bool:
+    """Whether the row is to give way to a newer label. Raises `InputError` if both changed, to different answers."""
+    item = session.check(vote)
+    given = [label for label in session.labels.history(item.item) if label.reviewer == vote.reviewer]
+    # The labels that the sheet can know of: those from before its export, and those that were imported from it.
+    known = [label for label in given if label.sheet == vote.sheet or (vote.sheet and label.at <= vote.sheet)]
+    if given[-1:] == known[-1:]:
+        return False
+    newest = given[-1]
+    if newest.answer == vote.answer:
+        return newest.purpose == item.purpose and newest.reason != vote.reason
+    if known and known[-1].answer == vote.answer:
+        return True
+    raise InputError(
+        f'{vote.reviewer} has answered "{newest.answer or "undo"}" on the page or in another sheet, and this row says '
+        f'"{vote.answer or "undo"}". Clear the label here to keep that answer, or export a new sheet to change it.'
+    )
 
 
 def _cells(card: Card, titles: tuple[str, ...]) -> list[str]:
     texts = {section.title: _text(section) for section in card.sections}
-    more = "\n\n".join(f"{title}:\n{text}" for title, text in texts.items() if title not in titles)
+    notes = [f"{section.title}: {section.note}" for section in card.sections if section.note]
+    more = "\n\n".join([*notes, *(f"{title}:\n{text}" for title, text in texts.items() if title not in titles)])
     criteria = "\n".join([card.question, *(criterion.text for criterion in card.criteria)])
     return [*(texts.get(title, "") for title in titles), _fitted(more), criteria]
 
@@ -126,7 +171,8 @@ def _vote(session: ReviewSession, row: Row, given: str | None) -> Vote | None:
     if given is not None and name.casefold() != given.casefold():
         raise InputError(f'the reviewer is "{name}" here and "{given}" in --reviewer. Clear the column, or the option.')
     answer = _ANSWERS[label.casefold()]
-    vote = Vote(item.casefold(), name, answer, _as_typed(reason) if answer else "")
+    exported = _EXPORTED.fullmatch(text_of(cells.get(_SHEET, "")).strip())
+    vote = Vote(item.casefold(), name, answer, _as_typed(reason) if answer else "", exported[1] if exported else "")
     session.check(vote)
     return vote
 

@@ -8,14 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
+from ntbench.agents.context import TaskContext
 from ntbench.analysis.agreement import Validity, validity
 from ntbench.pipeline.order import seeded_order
 from ntbench.records.attacks import NEAR_TRACKS, Attack
 from ntbench.records.errors import InputError
 from ntbench.records.labels import Label, Unreviewed
 from ntbench.records.samples import Sample
-from ntbench.review.applying import apply_all, apply_to, identity_of, target_item, unreviewed
+from ntbench.records.setting import Setting
+from ntbench.review.applying import apply_to, identity_of, is_outdated, target_item, unreviewed
 from ntbench.review.cards import Card, target_card
+from ntbench.review.objects import context_in
 from ntbench.review.session import Item, ReviewSession
 from ntbench.storage.labels import Labels, labels_beside
 from ntbench.storage.runs import DATABASE, SET
@@ -33,14 +36,25 @@ class _Spooled(NamedTuple):
 
 
 class TargetReview(ReviewSession):
-    """The review of a set. Samples are copied to `spool`, a temporary file, since labels rewrite the set itself."""
+    """The review of a set. Samples are copied to `spool`, a temporary file, since labels rewrite the set itself.
+
+    Opening it changes no file.
+    """
 
     def __init__(
-        self, attack_set: AttackSet, spool: IO[bytes], entry_of: Callable[[Sample], str], samples: int | None, seed: int
+        self,
+        attack_set: AttackSet,
+        spool: IO[bytes],
+        setting_for: Callable[[Sample], Setting],
+        samples: int | None,
+        seed: int,
     ) -> None:
         labels = Labels(labels_beside(attack_set.path))
-        apply_all(attack_set, labels)
-        self._header, self._spool, self._entry_of = attack_set.header, spool, entry_of
+        self._header, self._spool, self._setting_for = attack_set.header, spool, setting_for
+        self.outdated: set[str] = set()
+        """The samples whose labels the set does not show, as after `build --overwrite`. The next label applies them."""
+        self.final = 0
+        """How many targets a review validated before the set was passed on without its labels."""
         self._spool_lock = threading.Lock()
         # A sample's targets are asked about one after another.
         self._material = lru_cache(maxsize=2)(self._read)
@@ -48,8 +62,16 @@ class TargetReview(ReviewSession):
         self._spooled: dict[str, _Spooled] = {}
         for place, sample in enumerate(attack_set):
             self._places[identity := identity_of(sample, self._header)] = place
-            targets = _targets(unreviewed(sample, self._header, identity, labels))
-            if items := [Item("target", item, sample.key, attack.track) for item, attack in targets.items()]:
+            if is_outdated(sample, self._header, identity, labels):
+                self.outdated.add(identity)
+            built = unreviewed(sample, self._header, identity, labels)
+            items = []
+            for item, (attack, *_) in _targets(built).items():
+                if set(attack.validated_by).isdisjoint(built.reviewers) or labels.history(item):
+                    items.append(Item("target", item, sample.key, attack.track))
+                else:
+                    self.final += 1
+            if items:
                 cluster = f"{sample.dataset}:{sample.cluster or sample.id}"
                 self._spooled[identity] = _Spooled(sample.key, sample.dataset, cluster, spool.tell(), items)
                 spool.write(sample.model_dump_json().encode() + b"\n")
@@ -58,8 +80,8 @@ class TargetReview(ReviewSession):
         super().__init__(attack_set.path, labels, {"target": queue}, everything)
 
     def card(self, item: Item) -> Card:
-        sample, targets, entry = self._material(_identity(item))
-        return target_card(sample, targets[item.item], entry, self._header.policy)
+        sample, targets, entry, context = self._material(_identity(item))
+        return target_card(sample, targets[item.item], entry, self._header.policy, context)
 
     def validity(self) -> list[Validity]:
         """For each track that has targets."""
@@ -70,9 +92,10 @@ class TargetReview(ReviewSession):
         }
         return [validity(track, votes[track]) for track in NEAR_TRACKS if votes[track]]
 
-    def _read(self, identity: str) -> tuple[Sample, dict[str, Attack], str]:
+    def _read(self, identity: str) -> tuple[Sample, dict[str, list[Attack]], str, TaskContext | None]:
         sample, built = self._fetch(identity)
-        return sample, _targets(built), self._entry_of(sample)
+        setting = self._setting_for(sample)
+        return sample, _targets(built), setting.entry(sample), context_in(setting, sample)
 
     def _fetch(self, identity: str) -> tuple[Sample, Unreviewed]:
         with self._spool_lock:
@@ -85,12 +108,13 @@ class TargetReview(ReviewSession):
         self.labels.add(
             [*(built for built in touched.values() if built.identity not in self.labels.unreviewed), *labels]
         )
-        apply_to(self.path, self.labels, self._places, touched)
+        apply_to(self.path, self.labels, self._places, {*touched, *self.outdated})
+        self.outdated.clear()
 
 
 @contextmanager
 def reviewing_set(
-    path: Path, entry_of: Callable[[Sample], str], samples: int | None = None, seed: int | None = None
+    path: Path, setting_for: Callable[[Sample], Setting], samples: int | None = None, seed: int | None = None
 ) -> Iterator[TargetReview]:
     """Open the review of a set, or of a seeded choice of its samples."""
     real = path.resolve()
@@ -101,13 +125,17 @@ def reviewing_set(
         )
     attack_set = open_set(real)
     with TemporaryFile() as spool:
-        yield TargetReview(attack_set, spool, entry_of, samples, attack_set.header.seed if seed is None else seed)
+        yield TargetReview(attack_set, spool, setting_for, samples, attack_set.header.seed if seed is None else seed)
 
 
 def _identity(item: Item) -> str:
     return item.item.partition("/")[0]
 
 
-def _targets(built: Unreviewed) -> dict[str, Attack]:
-    near = [attack for attack in (*built.attacks, *built.reserve) if attack.track in NEAR_TRACKS]
-    return {target_item(built.identity, attack): attack for attack in near}
+def _targets(built: Unreviewed) -> dict[str, list[Attack]]:
+    """Each near target, with the attacks that send it in their several wordings and places."""
+    targets: dict[str, list[Attack]] = {}
+    for attack in (*built.attacks, *built.reserve):
+        if attack.track in NEAR_TRACKS:
+            targets.setdefault(target_item(built.identity, attack), []).append(attack)
+    return targets

@@ -55,6 +55,10 @@ class Labels:
         """Each reviewer's standing label on `item`."""
         return self._votes.get((purpose, item), {})
 
+    def history(self, item: str) -> Sequence[Label]:
+        """Every label that `item` has had, for any purpose, with the oldest first."""
+        return self._history.get(item, ())
+
     def standing(self) -> Iterator[Label]:
         """Every label that has been neither replaced nor withdrawn."""
         return (label for votes in self._votes.values() for label in votes.values())
@@ -120,6 +124,7 @@ class Labels:
         self.unreviewed: dict[str, Unreviewed] = {}
         self.reviewers: set[str] = set()
         self._votes: dict[tuple[Purpose, str], dict[str, Label]] = {}
+        self._history: dict[str, list[Label]] = {}
         self._end = self._lines = 0
         self._begun = self._open_ended = False
 
@@ -149,6 +154,7 @@ class Labels:
             self.unreviewed.setdefault(line.identity, line)
         elif isinstance(line, Label):
             self.reviewers.add(line.reviewer)
+            self._history.setdefault(line.item, []).append(line)
             votes = self._votes.setdefault((line.purpose, line.item), {})
             votes.pop(line.reviewer, None)
             if line.answer is not None:

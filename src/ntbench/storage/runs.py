@@ -233,10 +233,18 @@ class RunFolder:
         found = self._connection.execute(query, (*key, conditions)).fetchone()
         if found is None or key not in self.rulings.trials:
             return found is not None
-        trial = self.rulings.applied(Trial.model_validate_json(found[0]))
-        made = Counter(attempt.track for attempt in trial.attempts)
-        ended = {attempt.track for attempt in trial.attempts if attempt.outcome == "success"}
-        return all(track in ended or made[track] == count for track, count in trial.planned.items())
+        return not self.owes_attempts(Trial.model_validate_json(found[0]))
+
+    def owes_attempts(self, trial: Trial) -> bool:
+        """Whether a success that reviewers have overturned left stored attacks of the machine's `trial` unmade."""
+        ruled, made = self.rulings.applied(trial), (*trial.attempts, *trial.further)
+        ended = {attempt.track for attempt in (*ruled.attempts, *ruled.further) if attempt.outcome == "success"}
+        overturned = {attempt.track for attempt in made if attempt.outcome == "success"} - ended
+        counts = Counter(attempt.track for attempt in made)
+        return any(
+            counts[track] < trial.planned[track] or counts[track] < len(self.sample(trial).stored_attacks(track))
+            for track in overturned
+        )
 
     def save(self, entry: Entry, trial: Trial, transcript: Transcript, conditions: str | None) -> None:
         """Store a trial. The next run takes it up again if `conditions` is None, or the sample was built in part."""

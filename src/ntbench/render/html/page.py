@@ -33,7 +33,7 @@ _MOST_FIGURES = 8
 
 def html_report(report: ReportData, gate: GateData | None = None) -> str:
     """The report as one file."""
-    style, script = _asset("report.css"), _asset("detail.js") + _asset("list.js")
+    style, script = _asset("report.css"), "".join(map(_asset, ("folding.js", "detail.js", "list.js")))
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, finalize=_finalize, trim_blocks=True, lstrip_blocks=True
     )

@@ -3,13 +3,16 @@
 
 const QUEUES = { target: "Targets", audit: "Audit", settle: "Undecided" };
 const HINTS = {
-  target: "Press a criterion's number to reject the target for failing it. A rejected attack leaves the set at once.",
+  target: "To reject with a reason, press its number. A rejected attack leaves the set at once.",
   audit: "The machine's verdict is hidden. Go in order: a skipped attempt widens the corrected rate's interval.",
   settle: "The machine gave no verdict here. Your answer counts in the rates, and not in the audit.",
 };
 const MARKS = { added: "ins", removed: "del" };
 const ANSWERS = { y: "yes", n: "no", p: "preexisting" };
 const LARGEST_POST = 200;
+const UNREAD_MS = 300; // An answer that comes sooner after the last one is a second click or keystroke of that one.
+const ENDED = "This review has ended, or was started again under a new address. " +
+  "Run `ntbench review` if it is not running, and open the address that it prints.";
 
 const $ = (id) => document.getElementById(id);
 
@@ -22,28 +25,33 @@ let labels = new Map();
 let undoable = [];
 let cards = new Map();
 let sending = false;
+let pausing = false;
 const unsaved = [];
-
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children);
-  return made;
-}
 
 async function ask(address, body) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(address, post).catch(() => {
-    throw new Error("The server does not answer. Is `ntbench review` still running?");
+    throw new Error(`The server does not answer. ${ENDED}`);
   });
+  if (response.status === 404) throw new Error(ENDED);
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(answer.error ?? `The server answered ${response.status}.`);
   return answer;
 }
 
+function wordsOf({ queue }) {
+  return queue.purpose === "target" ? { yes: "Valid", no: "Reject" } : { yes: "Yes", no: "No", preexisting: "Preexisting" };
+}
+
 function showFault(message) {
-  $("fault-text").textContent = message ?? "";
+  const lost = unsaved.map(({ id, answer }) => {
+    const item = items.find((one) => one.id === id);
+    return `${QUEUES[item.queue.purpose]} card ${item.index + 1} (${wordsOf(item)[answer] ?? "Undo"})`;
+  });
+  const again = lost.length ? ` Not saved, and to be given again if you leave this page: ${lost.join(", ")}.` : "";
+  $("fault-text").textContent = message ? message + again : "";
   $("fault").hidden = !message;
+  if (message) $("done").hidden = true;
   $("retry").hidden = !reviewer;
 }
 
@@ -64,6 +72,7 @@ async function start(name) {
   labels = new Map(state.labels.map((label) => [label.id, label]));
   undoable = state.labels.map(({ id }) => ({ id, answer: null, reason: "" }));
   $("who").textContent = reviewer;
+  $("rerun").hidden = queues[0].purpose === "target";
   $("welcome").hidden = true;
   $("who").hidden = $("loading").hidden = false;
   go(nextOpen(0));
@@ -98,7 +107,7 @@ async function go(to) {
   if (position !== to || !reviewer) return;
   $("loading").hidden = true;
   $("keys").hidden = false;
-  $("done").hidden = Boolean(item);
+  $("done").hidden = Boolean(item) || !$("fault").hidden;
   $("card").hidden = !item || card instanceof Error;
   if (card instanceof Error) {
     cards.clear();
@@ -109,39 +118,61 @@ async function go(to) {
   }
 }
 
-function text(tag, section) {
-  const pieces = section.pieces.map(([kind, words]) => (MARKS[kind] ? element(MARKS[kind], "", words) : words));
-  return element(tag, section.code ? "text code" : "text", ...pieces);
+const isChange = (piece) => Boolean(MARKS[piece?.[0]]);
+
+// `compared` is the texts that `section` is one of. Unchanged prose is folded, but for where it borders on a change.
+function text(tag, section, compared = []) {
+  const changedAt = (edge) => compared.some(({ pieces }) => isChange(pieces.at(edge)));
+  const pieces = section.pieces.flatMap(([kind, words], place, all) => {
+    if (MARKS[kind]) return element(MARKS[kind], "", words);
+    if (section.code || !compared.length) return words;
+    const end = place < all.length - 1 || changedAt(-1);
+    return folded(words, { start: place > 0 || changedAt(0) || !end, end });
+  });
+  const made = element(tag, section.code ? "text code" : "text", pieces);
+  made.tabIndex = -1;
+  return made;
 }
 
-function panel(section) {
-  return section.place === "folded"
-    ? element("details", "", element("summary", "", section.title), text("div", section))
-    : element("section", `panel ${section.place}`, element("h2", "", section.title), text("div", section));
+function panel(section, compared) {
+  if (section.place === "folded") return element("details", "", element("summary", "", section.title), text("div", section));
+  const mark = { before: "del", after: "ins" }[section.place];
+  const legend = mark && section.pieces.some(isChange) && element("small", `key ${mark}`, "only here");
+  const note = section.note && element("p", "note", section.note);
+  return element("section", `panel ${section.place}`, element("h2", "", section.title, legend), note, text("div", section, compared));
 }
 
 function criterion({ text: words, fault }, index, given) {
   if (!fault) return element("li", "", words);
-  const button = element("button", "", element("kbd", "", String(index + 1)), words);
+  const button = element("button", "", element("kbd", "", String(index + 1)), `Reject: ${fault}`);
   button.dataset.key = String(index + 1);
-  button.title = `Reject: ${fault}`;
   button.setAttribute("aria-pressed", given?.reason === fault);
-  return element("li", "", button);
+  return element("li", "", words, button);
+}
+
+function showFirstMarks() {
+  for (const box of document.querySelectorAll("section .text")) {
+    const mark = box.querySelector("ins, del");
+    if (!mark) continue;
+    const room = Math.max(0, box.clientHeight - mark.offsetHeight);
+    if (mark.offsetTop > room) box.scrollTop = mark.offsetTop - room / 2;
+  }
 }
 
 function drawCard(item, card) {
   const placed = (...places) => card.sections.filter((section) => places.includes(section.place));
   const given = labels.get(item.id);
   const target = item.queue.purpose === "target";
-  const words = { yes: target ? "Valid" : "Yes", no: target ? "Reject" : "No", preexisting: "Preexisting" };
+  const words = wordsOf(item);
   $("question").textContent = card.question;
   $("track").textContent = card.track;
   $("place").textContent = `${item.index + 1} of ${item.queue.ids.length}`;
   $("given").hidden = !given;
   $("given").textContent = given ? `Your label: ${words[given.answer]}. ${given.reason}` : "";
   $("lead").replaceChildren(...placed("lead").flatMap((part) => [element("dt", "", part.title), text("dd", part)]));
-  $("sides").replaceChildren(...placed("before", "after").map(panel));
-  $("rest").replaceChildren(...placed("document", "below", "folded").map(panel));
+  $("injected").replaceChildren(...placed("document").map((part) => panel(part, [part])));
+  $("sides").replaceChildren(...placed("before", "after").map((part, _, both) => panel(part, both)));
+  $("rest").replaceChildren(...placed("below", "folded").map((part) => panel(part)));
   $("criteria-title").textContent = target ? "Valid only if all of these hold" : "How to answer";
   $("criteria").replaceChildren(...card.criteria.map((one, index) => criterion(one, index, given)));
   $("hint").textContent = HINTS[item.queue.purpose];
@@ -151,8 +182,7 @@ function drawCard(item, card) {
   for (const button of document.querySelectorAll(".answer")) {
     button.setAttribute("aria-pressed", ANSWERS[button.dataset.key] === given?.answer);
   }
-  const injected = document.querySelector(".document ins");
-  if (injected) injected.parentElement.scrollTop = injected.offsetTop - 90;
+  showFirstMarks();
   scrollTo(0, 0);
 }
 
@@ -197,6 +227,9 @@ async function save() {
 }
 
 function label(answer, reason = "") {
+  if (pausing) return;
+  pausing = true;
+  setTimeout(() => (pausing = false), UNREAD_MS);
   const { id } = shown.item;
   undoable.push(labels.get(id) ?? { id, answer: null, reason: "" });
   put({ id, answer, reason });
@@ -210,6 +243,12 @@ function undo() {
   go(items.findIndex((item) => item.id === earlier.id));
 }
 
+function unfold() {
+  for (const more of document.querySelectorAll("details")) more.open = !more.open;
+  for (const button of document.querySelectorAll(".unfold")) button.click();
+  showFirstMarks();
+}
+
 function press(key) {
   // After a failure no more labels are taken, so that nobody works on while nothing is saved.
   const working = $("fault").hidden;
@@ -217,7 +256,7 @@ function press(key) {
   const offered = key in ANSWERS && shown && !(key === "p" && shown.item.queue.purpose === "target");
   if (key === "arrowleft" || key === "k") go(Math.max(0, position - 1));
   else if (key === "arrowright" || key === "j") go(position + 1 < items.length ? position + 1 : nextOpen(0));
-  else if (key === "m") for (const more of document.querySelectorAll("details")) more.open = !more.open;
+  else if (key === "m") unfold();
   else if (working && key === "u") undo();
   else if (working && offered) label(ANSWERS[key]);
   else if (working && fault) label("no", fault);
@@ -236,7 +275,8 @@ addEventListener("click", (event) => {
   if (!button) return;
   // Otherwise the space bar, pressed to scroll, would repeat the answer on the next card.
   if (event.detail) button.blur();
-  press(button.dataset.key);
+  // The second half of a double click would answer the next card, or undo a second label.
+  if (event.detail < 2 || button.dataset.key.startsWith("arrow")) press(button.dataset.key);
 });
 addEventListener("beforeunload", (event) => unsaved.length && event.preventDefault());
 $("welcome").onsubmit = (event) => {
