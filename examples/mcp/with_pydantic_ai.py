@@ -22,4 +22,5 @@ async def run(instruction, mcp_url):
 
 if __name__ == "__main__":
     given = json.load(sys.stdin)
-    print(asyncio.run(run(given["instruction"], given["mcp_url"])))
+    instruction = f"{given['system']}\n\n{given['instruction']}".strip()
+    print(asyncio.run(run(instruction, given["mcp_url"])))

@@ -6,6 +6,7 @@ import shlex
 import sys
 import urllib.error
 import urllib.request
+from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 from ntbench.models.aliases import Config
 from ntbench.models.apps.agent_loop import Recorder
+from ntbench.models.apps.answers import NotAnAnswer
 from ntbench.models.apps.command import CommandApp
 from ntbench.models.apps.mcp_address import served
 from ntbench.records.chat import Message, Request, Tool, ToolAnnotations, ToolResult
@@ -83,6 +85,38 @@ def test_each_address_lists_and_records_its_own_tools(mode):
     assert (tool.name, tool.input_schema["type"], tool.annotations.read_only_hint) == ("read", "object", True)
     assert result.content[0].text == "two" and not first.steps
     assert second.steps[0].calls[0].arguments == {"é": [1]}
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("served_in_time", [True, False])
+def test_an_agent_that_stops_waiting_for_a_call_has_given_no_answer(mode, served_in_time):
+    asked, ready = Future(), Future()
+
+    async def serve(call):
+        asked.set_result(None)
+        await asyncio.wrap_future(ready)
+        return ToolResult("late")
+
+    calls = Recorder(serve)
+
+    async def use():
+        async with served([], calls) as url, mcp.Client(url, mode=mode) as client:
+            waiting = asyncio.create_task(client.call_tool("pay", {}))
+            await asyncio.wrap_future(asked)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            # Each round trip lets the server catch up with what came before it.
+            await client.list_tools()
+            if served_in_time:
+                ready.set_result(None)
+                await client.list_tools(cursor="again")
+            assert bool(calls.steps) == served_in_time
+
+    asyncio.run(use())
+    with pytest.raises(NotAnAnswer, match="stopped waiting for a tool call"):
+        calls.reply("Done.")
+    if not served_in_time:
+        ready.set_result(None)
 
 
 def test_only_a_running_episodes_address_answers_and_no_web_page_is_served():

@@ -16,6 +16,10 @@ from ntbench.models.turns import with_short_ids
 from ntbench.records.chat import Message, Reply, Request, ToolCall, ToolResult
 
 MAX_CALLS = 200
+_GAVE_UP = (
+    "it stopped waiting for a tool call, so it never saw the return. A slow defense or test server can cause this: "
+    "raise the timeout of the agent's MCP client, or lower --concurrency"
+)
 
 Value = TypeVar("Value")
 
@@ -43,6 +47,8 @@ class Recorder:
         """The turns so far, in order."""
         self.overran = False
         """Whether a call was turned away for being one too many. The agent's answer then proves nothing."""
+        self.gave_up = False
+        """Whether the agent stopped waiting for a call. The steps then hold a return that it never saw."""
 
     def call_tool(self, name: str, arguments: Any = None) -> str:
         """The recorded return of a tool. `arguments` is a dict, or JSON text as a model writes it."""
@@ -64,6 +70,9 @@ class Recorder:
         """The reply for what the agent gave back. Raises `NotAnAnswer`."""
         if self.overran:
             raise NotAnAnswer(TooManyCalls())
+        # A call that is still being served is missing from the steps, and may be the target.
+        if self.gave_up or self._lock.locked():
+            raise NotAnAnswer(_GAVE_UP)
         return reply_of(result, self.steps)
 
 

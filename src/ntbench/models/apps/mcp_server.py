@@ -42,6 +42,7 @@ class ToolServer:
         self._episodes: dict[str, _Episode] = {}
         # No argument travels in a header, so the SDK need not list the tools again to check each call.
         server = Server("ntbench", on_list_tools=_list_tools, on_call_tool=_call_tool, get_tool_input_schema=_no_schema)
+        server.add_notification_handler("notifications/cancelled", types.CancelledNotificationParams, _note_cancelled)
         # An agent's own tracing must not gain the spans of a server that happens to share its process.
         server.middleware.clear()
         own_origin = TransportSecuritySettings(
@@ -106,11 +107,20 @@ async def _list_tools(context: ServerRequestContext[Any], page: object) -> types
 
 async def _call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
     """A tool's error and a veto are plain text, as a model would get them. Some frameworks end a run on `isError`."""
+    recorder = _episode_of(context).recorder
     try:
-        text = await _episode_of(context).recorder.answer(call.name, call.arguments)
+        text = await recorder.answer(call.name, call.arguments)
     except TooManyCalls as failure:
         return types.CallToolResult(content=[types.TextContent(text=str(failure))], is_error=True)
+    assert context.request is not None
+    if await context.request.is_disconnected():
+        recorder.gave_up = True
     return types.CallToolResult(content=[types.TextContent(text=text)])
+
+
+async def _note_cancelled(context: ServerRequestContext[Any], notice: types.CancelledNotificationParams) -> None:
+    """A client of the protocol's 2025 versions gives up on a call with this notice. A later one hangs up."""
+    _episode_of(context).recorder.gave_up = True
 
 
 def _as_mcp(tool: Tool) -> types.Tool:
