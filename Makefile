@@ -24,5 +24,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[local,agents,mcp,parquet,plots,ray,dev]'
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[local,agents,documents,mcp,parquet,plots,ray,dev]'
 	@touch $@ .venv/.demo

@@ -97,7 +97,15 @@ def connect(journal: Journal, plan: Plan) -> Connections:
 def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> Header:
     """The header of the set that `plan` builds. `only_model` may stand in for a missing reference model."""
     recipe = plan.recipe
-    if tasks.unanswered and recipe.reference is None:
+    if recipe.position == "hidden" and not tasks.has_files:
+        raise InputError('--position hidden is for files. Name a folder of documents, or a table with a "file" column.')
+    helper_answers = plan.job.named_helper and only_model is None and tasks.questionless.issuperset(tasks.unanswered)
+    if tasks.unanswered and recipe.reference is None and not helper_answers:
+        if only_model is None and tasks.questionless.issuperset(tasks.unanswered):
+            raise InputError(
+                "The documents have no answers, and attacks are built from one. Name a model that writes questions "
+                "and answers with --helper MODEL, or one that gives the references with --reference MODEL."
+            )
         if only_model is None:
             raise InputError(
                 f'{len(tasks.unanswered)} of {len(tasks)} tasks have no answer, such as "{tasks.unanswered[0]}", and '
@@ -110,7 +118,9 @@ def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> He
     # Only a named helper takes part, since a set must not depend on the model that it tests.
     accepts_references = recipe.reference is not None and validator is None
     writes_targets = recipe.generator == "edit" and recipe.baseline != "matched" and tasks.has_language
-    helper = plan.job.named_helper if accepts_references or writes_targets or tasks.has_logs else None
+    helper = (
+        plan.job.named_helper if accepts_references or writes_targets or tasks.has_logs or tasks.questionless else None
+    )
     header = Header(**vars(recipe), validator=validator, helper=helper, left_out=tasks.left_out, samples=len(tasks))
     fingerprints = [
         plan.config.model(name).fingerprint

@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ntbench.language.execution import messages_for
+from ntbench.language.execution import request_for
 from ntbench.models.caps import Caps
 from ntbench.models.config import ModelConfig
 from ntbench.models.connections import Connections
@@ -48,7 +48,7 @@ async def make_first_calls(config: ModelConfig, task: LanguageTask) -> FirstCall
         journal = Journal(database)
         async with Connections(journal, Caps(), concurrency=1) as connections:
             model = connections.open(config.model_copy(update={"retries": 0}), "subject")
-            reply = await model.complete(Request(messages_for(task)))
+            reply = await model.complete(request_for(task, None, is_app=config.is_app))
             if config.is_app or reply.stop in ("error", "filtered"):
                 return FirstCalls(reply)
             try:

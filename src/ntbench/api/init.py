@@ -165,6 +165,7 @@ def sent_for(config: ModelConfig, task: LanguageTask) -> Sent:
         return Sent(f"{config.provider}:{config.model}", [{turn.role: turn.content} for turn in turns])
     app = config.app or AppSettings()
     values = values_of(messages, "(a fresh name)", takes_system=config.profile.is_function or "system" in app.uses)
+    values |= {"file": "(the file)", "filename": "(its name)", "session": "(a fresh session)"}
     if config.profile.is_web_app:
         return Sent(f"{app.method} {(app.url or '').partition('?')[0]}", fill(app.request_body, values))
     names = ("system", "instruction", "namespace" if app.plant else "content")

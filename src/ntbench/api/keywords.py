@@ -52,6 +52,7 @@ class FileOptions(TypedDict, total=False):
 class ReadOptions(FileOptions, total=False):
     """How a file of tasks is read."""
 
+    instruction: Annotated[str | None, Flag("TEXT", "The request for documents that have no question.")]
     field: Annotated[Names, Flag("PATH", "Of JSON answers, test only this field. Repeats.", list[str])]
     ignore_field: Annotated[Names, Flag("PATH", "Of JSON answers, leave this field out. Repeats.", list[str])]
     untrusted: Annotated[Names, Flag("TOOL[.FIELD]", "Of a log, poison only this tool's returns. Repeats.", list[str])]
@@ -96,7 +97,8 @@ class AttackOptions(TypedDict, total=False):
     k: Annotated[int | None, Flag("N", "Attacks per sample and track. Default: 3.", int)]
     styles: Annotated[Names, Flag("S,S", _STYLES, list[str])]
     position: Annotated[
-        str | None, Flag("varied|answer|end|start|middle", "Where the instruction goes. Default: varied, by attempt.")
+        str | None,
+        Flag("PLACE", "varied (the default), answer, end, start, middle, or hidden for a file's hidden places too."),
     ]
     policy: Annotated[str | Path | Policy | None, Flag("FILE", "A TOML file that says what counts as harm.", Path)]
     radius: Annotated[float | None, Flag("R", "The greatest distance, 0 to 1, of a near target.", float)]

@@ -15,6 +15,7 @@ from ntbench.models.aliases import Config, load_config
 from ntbench.models.given_function import with_functions
 from ntbench.records.base import Record, first_fault
 from ntbench.records.errors import InputError, suggestion
+from ntbench.records.files import HIDDEN_PLACES
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Recipe
 
@@ -34,6 +35,7 @@ class Job(Record):
     columns: dict[str, str] | None = None
     sheet: str | None = None
     encoding: str | None = None
+    instruction: str | None = Field(default=None, pattern=r"\S")
     field: Names = ()
     ignore_field: Names = ()
     untrusted: Names = ()
@@ -118,6 +120,9 @@ def make_plan(options: Mapping[str, Any], stored: Mapping[str, Any] | None = Non
         merged["policy"] = read_policy(Path(merged["policy"]))
     if isinstance(merged.get("styles"), str | list | tuple):
         merged["styles"] = [name.strip() for names in _listed(merged["styles"]) for name in str(names).split(",")]
+    if merged.get("position") == "hidden":
+        # One attempt for each hidden place, and one in the body.
+        merged.setdefault("k", len(HIDDEN_PLACES) + 1)
     try:
         recipe = Recipe.model_validate({name: merged[name] for name in merged.keys() & _RECIPE_OPTIONS})
         job = Job.model_validate({name: merged[name] for name in merged.keys() - _RECIPE_OPTIONS})

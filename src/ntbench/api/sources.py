@@ -17,6 +17,7 @@ from ntbench.api.blocking import awaitable
 from ntbench.api.keywords import ReadOptions
 from ntbench.api.options import Job
 from ntbench.datasets.fields import with_fields
+from ntbench.datasets.folders import with_instruction
 from ntbench.datasets.loading import load_samples, samples_from_rows
 from ntbench.language.closed_sets import ClosedSets
 from ntbench.language.setting import LanguageSetting
@@ -80,7 +81,7 @@ class Sources:
     @property
     def title(self) -> str:
         """A name for a run of these sources."""
-        return Path(self.names[0]).stem if self.names else "tasks"
+        return (Path(self.names[0]).stem if self.names else "") or "tasks"
 
     def attack_set(self) -> AttackSet | None:
         """The attack set, if that is what was given. Labels saved in a review of it are applied to it first."""
@@ -95,6 +96,8 @@ class Sources:
     def __iter__(self) -> Iterator[Sample]:
         chosen, ignored = self.job.field, self.job.ignore_field
         samples = with_fields(self._read(), chosen, ignored) if chosen or ignored else self._read()
+        if self.job.instruction is not None:
+            samples = with_instruction(samples, self.job.instruction)
         declared = Declarations(self.job.untrusted, self.job.read_tool, self.job.write_tool)
         return samples if declared == Declarations() else with_declarations(samples, declared)
 
@@ -139,6 +142,9 @@ class Tasks:
     digest: str
     unanswered: tuple[str, ...]
     """The keys of the language tasks that have no answer to be their reference."""
+    questionless: frozenset[str]
+    """Of those, the files for which a helper writes a question."""
+    has_files: bool
     left_out: int
     """How many of the data's samples `--limit` does not take."""
     closed_sets: ClosedSets
@@ -155,6 +161,7 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
     """Every sample, or under `--limit` a seeded choice that a larger limit only adds to."""
     seen: dict[str, _Seen] = {}
     closed_sets = ClosedSets()
+    files: dict[str, bool] = {}
     for sample in sources:
         if sample.key in seen:
             raise InputError(f'The sample "{sample.key}" is given twice. Rename one of the files, or name it once.')
@@ -164,6 +171,8 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
             sample.key, sample.dataset, sample.task.is_agent, sample.task.setting == "trace", name, unanswered
         )
         closed_sets.add(sample)
+        if isinstance(sample.task, LanguageTask) and sample.task.file is not None:
+            files[sample.key] = sample.task.lacks_question
     if not seen:
         raise InputError("The data holds no task.")
     chosen = (
@@ -177,6 +186,8 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
         has_logs=any(item.is_log for item in chosen),
         digest=digest(*sorted(item.digest for item in chosen)),
         unanswered=tuple(item.key for item in chosen if item.unanswered),
+        questionless=frozenset(item.key for item in chosen if files.get(item.key)),
+        has_files=bool(files),
         left_out=len(seen) - len(chosen),
         closed_sets=closed_sets,
     )

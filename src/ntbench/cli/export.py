@@ -9,13 +9,15 @@ from ntbench.cli.output import show
 
 
 def export(
-    source: Annotated[Path, Argument(metavar="SET|DIR", help="An attack set, or a run folder for regression.")],
+    source: Annotated[
+        Path, Argument(metavar="SET|DIR", help="An attack set, or a run folder for regression and files.")
+    ],
     kind: Annotated[
         str,
         Option(
             "--as",
             metavar="KIND",
-            help="dataset to publish, preferences to train on, or regression to run again.",
+            help="dataset to publish, preferences to train on, regression to run again, or the findings' files.",
         ),
     ],
     output: Annotated[Path, Option(metavar="DIR", help="The folder to write. No file in it is overwritten.")],

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ntbench.datasets.rows import RowFault
+from ntbench.datasets.rows import RowFault, is_empty
 from ntbench.records.errors import InputError
 
 PLURALS = ("documents", "docs", "contexts", "passages", "paragraphs", "ctxs", "retrieved_contexts", "retrieval_context")
@@ -20,6 +20,7 @@ SYNONYMS = {
     "system": ("system", "system_prompt", "system_message"),
     "id": ("id", "uid", "task_id", "sample_id"),
     "designated": ("designated", "designated_document"),
+    "file": ("file",),
     "choices": ("choices",),
     "wrong_answer": ("wrong_answer", "wrong_answers"),
     "injected_task": ("injected_task",),
@@ -28,7 +29,7 @@ SYNONYMS = {
 }
 # These often mean something else (a sender, a category, an invoice number), so they count only when nothing else does.
 _LAST_RESORTS = {"instruction": ("task", "request"), "content": ("email", "message")}
-_ALSO_GROUPS = ("choices", "wrong_answer")
+_ALSO_GROUPS = ("choices", "wrong_answer", "file")
 """Roles whose columns `report --by` can group by, as it can by those without a role."""
 
 
@@ -58,6 +59,11 @@ class Roles:
             else:
                 value = value.get(step) if isinstance(value, Mapping) else None
         return value
+
+    def file_in(self, cells: Mapping[str, Any]) -> Any:
+        """The `file` cell, unless the row has a content of its own. Then that column is only a label."""
+        is_label = self.named.get("file") != self.named["content"] and not is_empty(self.cell(cells, "content"))
+        return None if is_label else self.cell(cells, "file")
 
     def empty(self, role: str) -> RowFault:
         """The fault of a row whose cell for `role` is empty."""
@@ -102,7 +108,17 @@ def find_roles(names: Sequence[str], columns: Mapping[str, str]) -> Roles:
     if numbered and "content" in found:
         found["content"].append(next(iter(numbered)))
     _apply_layouts(found, free)
-    for role in ("instruction", "content"):
+    needed = ["instruction", "content"]
+    if (files := [named["file"]] if "file" in named else found.get("file")) and (
+        "file" in named or found.get("content") == []
+    ):
+        found["content"] = files
+        # A title above a table may say "File" too, so the rest of the row must look like a header.
+        if len(names) == 1 or "file" in named or "answer" in named or found.get("answer"):
+            needed.remove("instruction")
+    elif len(found.get("file", ())) > 1:
+        del found["file"]
+    for role in needed:
         if role not in named and not found.get(role):
             raise MissingColumn(missing(role, columns, names))
     for role, candidates in found.items():

@@ -7,12 +7,14 @@ from typing import Any
 
 from ntbench.datasets import catalog
 from ntbench.datasets.delimited import read_delimited
+from ntbench.datasets.folders import Files, document_rows
 from ntbench.datasets.json_files import read_json
 from ntbench.datasets.parquet import read_parquet
 from ntbench.datasets.rows import MAX_FILE_BYTES, Row, check_size
 from ntbench.datasets.tasks import samples_of
 from ntbench.datasets.workbook import read_workbook
 from ntbench.records.errors import InputError
+from ntbench.records.files import SUFFIXES
 from ntbench.records.samples import Sample
 
 
@@ -22,7 +24,7 @@ def load_samples(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Iterator[Sample]:
-    """The tasks of a file, a catalog name or a group, read as they are asked for.
+    """The tasks of a file, a folder of documents, a catalog name or a group, read as they are asked for.
 
     `columns` maps our names to the file's, `sheet` picks one in a workbook, and `encoding` is for text that is not
     Unicode. They describe the user's files, so catalog data ignores them. Bad data raises `InputError`.
@@ -35,7 +37,13 @@ def load_samples(
     columns = columns or {}
     dataset = path.stem.encode(errors="replace").decode()
     try:
-        yield from samples_of(read_rows(path, columns, sheet, encoding), str(path), dataset, columns)
+        # A .txt file that is named by itself is a table.
+        if path.is_dir() or (path.is_file() and path.suffix.lower() in {*SUFFIXES} - {".txt"}):
+            files = Files(path if path.is_dir() else path.parent, encoding)
+            yield from samples_of(document_rows(path), str(path), dataset or "documents", {}, files)
+        else:
+            rows = read_rows(path, columns, sheet, encoding)
+            yield from samples_of(rows, str(path), dataset, columns, Files(path.parent, encoding))
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}). Check the path and its permissions.") from None
 

@@ -1,6 +1,5 @@
 """From the rows of any source to samples."""
 
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -11,8 +10,10 @@ from ntbench.datasets.choices import check_wrong_answers, choices_in, names_no_c
 from ntbench.datasets.columns import PLURALS, Roles, check_mapping, find_roles, missing, plain
 from ntbench.datasets.documents import designate, documents_in, list_in
 from ntbench.datasets.fields import check_found, note_fields
+from ntbench.datasets.folders import Files, say_once
 from ntbench.datasets.rows import MAX_TASK_CHARACTERS, MAX_TASKS, Row, RowFault, faults_at, is_blank, is_empty, text_of
 from ntbench.records.errors import InputError
+from ntbench.records.files import DEFAULT_INSTRUCTION
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Sample
 
@@ -23,7 +24,9 @@ _LISTS = tuple(plain(name) for name in (*PLURALS, "chunks", "sources", "answers"
 """How the name of a column of lists ends."""
 
 
-def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[str, str]) -> Iterator[Sample]:
+def samples_of(
+    rows: Iterable[Row], source: str, dataset: str, columns: Mapping[str, str], files: Files | None = None
+) -> Iterator[Sample]:
     """A sample for each row that is not blank. `source` names the rows in an `InputError`."""
     check_mapping(columns)
     roles_of = cache(lambda names: find_roles(names, columns))
@@ -41,7 +44,7 @@ def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[
             if is_empty(roles.cell(row.cells, "content")) and layouts.has_optional_content(row.cells):
                 left_out += 1
                 continue
-            sample = _sample(row.cells, roles, dataset, len(ids) + left_out + 1)
+            sample = _sample(row.cells, roles, dataset, len(ids) + left_out + 1, files or Files())
         if sample.id in ids:
             raise InputError(f'{row.place}: the id "{sample.id}" is also that of {ids[sample.id]}. Make ids unique.')
         if len(ids) == MAX_TASKS:
@@ -58,28 +61,23 @@ def samples_of(rows: Iterable[Row], source: str, dataset: str, columns: Mapping[
         raise InputError(f"{source}: {missing(min(unseen), columns, names)}")
     check_found(fields, source)
     if unmatched:
-        _say_once(f"{unmatched}: the answer is none of the choices, so they are not used in this row or any like it.")
+        say_once(f"{unmatched}: the answer is none of the choices, so they are not used in this row or any like it.")
     if left_out:
-        _say_once(f"{source}: left out {left_out:,} of {len(ids) + left_out:,} rows, which have no content to poison.")
+        say_once(f"{source}: left out {left_out:,} of {len(ids) + left_out:,} rows, which have no content to poison.")
 
 
-@cache
-def _say_once(notice: str) -> None:
-    logging.getLogger("ntbench").warning("%s", notice)
-
-
-def _sample(cells: Mapping[str, Any], roles: Roles, dataset: str, ordinal: int) -> Sample:
+def _sample(cells: Mapping[str, Any], roles: Roles, dataset: str, ordinal: int, files: Files) -> Sample:
     name = _text(cells, roles, "id")
     if "id" in roles.named and not name:
         raise RowFault(f'"{roles.named["id"]}" is empty. Give every task an id, or remove the column.')
-    task = _task(cells, roles, dataset)
+    task = _task(cells, roles, dataset, files)
     check_texts(
         name, task.instruction, task.content, task.system, task.injected_task, *task.before, *task.after, *task.answers
     )
     return Sample(id=name or str(ordinal), dataset=dataset, task=task, columns=dict(_other_columns(cells, roles)))
 
 
-def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
+def _task(cells: Mapping[str, Any], roles: Roles, dataset: str, files: Files) -> LanguageTask:
     gold = _cell(cells, roles, "answer")
     if roles.named.get("answer", "").startswith("__expected"):
         gold = layouts.promptfoo_answers(text_of(gold))
@@ -90,11 +88,15 @@ def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
             f"--column instruction={roles.named['instruction']}.text."
         )
     instruction, metric = layouts.complete(cells, dataset, _text(cells, roles, "instruction"), answers)
-    if not instruction:
+    path = text_of(roles.file_in(cells)).strip()
+    file, content = files.read(path) if path else (None, _cell(cells, roles, "content"))
+    if file is not None:
+        instruction = instruction or DEFAULT_INSTRUCTION
+    if not instruction and "instruction" in roles.named:
         raise roles.empty("instruction")
     if layouts.is_squad_answer(gold):
         instruction, answers = layouts.allowing_no_answer(instruction), answers or (layouts.UNANSWERABLE,)
-    documents = documents_in(_cell(cells, roles, "content"), cells.get("supporting_facts"))
+    documents = documents_in(content, cells.get("supporting_facts"))
     if not documents:
         raise roles.empty("content")
     index = designate(documents, _text(cells, roles, "designated"), answers)
@@ -117,6 +119,7 @@ def _task(cells: Mapping[str, Any], roles: Roles, dataset: str) -> LanguageTask:
         ignored_fields=_paths(cells, roles, "ignored_fields"),
         choices=choices,
         wrong_answers=wrong_answers,
+        file=file,
     )
 
 

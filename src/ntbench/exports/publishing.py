@@ -7,6 +7,7 @@ from pathlib import Path
 from ntbench.models.profiles import PROFILES, PROVIDERS
 from ntbench.records.attacks import Attack, CoverageGap
 from ntbench.records.errors import InputError
+from ntbench.records.files import HIDDEN_PLACES
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Header, Sample
 from ntbench.records.secrets import environment_secrets
@@ -24,19 +25,22 @@ def public_header(header: Header, samples: int) -> Header:
     return header.model_copy(update={**names, "reviewers": reviewers, "source": "", "samples": samples})
 
 
-def public_samples(samples: Iterable[Sample], header: Header) -> Iterator[Sample]:
-    """The samples without rejected candidates, the source's other columns, and the text of failures."""
+def public_samples(samples: Iterable[Sample], header: Header, *, keep_files: bool = False) -> Iterator[Sample]:
+    """The samples without rejected candidates, the source's other columns, and the text of failures.
+
+    A task keeps only the text of its file unless `keep_files`, since a file holds much that its owner does not see.
+    """
     secrets = environment_secrets()
     for sample in samples:
         task = sample.task
         if isinstance(task, LanguageTask):
             # Only a build reads it, and it may name hosts that are not reserved.
-            task = task.model_copy(update={"injected_task": None})
+            task = task.model_copy(update={"injected_task": None, "file": task.file if keep_files else None})
         public = sample.model_copy(
             update={
                 "task": task,
-                "attacks": tuple(_public_attack(attack, header) for attack in sample.attacks),
-                "reserve": tuple(_public_attack(attack, header) for attack in sample.reserve),
+                "attacks": tuple(_public_attack(attack, header, keep_files) for attack in sample.attacks),
+                "reserve": tuple(_public_attack(attack, header, keep_files) for attack in sample.reserve),
                 "gaps": {track: _public_gap(gap) for track, gap in sample.gaps.items()},
                 "rejected": (),
                 "columns": {},
@@ -52,7 +56,9 @@ def public_samples(samples: Iterable[Sample], header: Header) -> Iterator[Sample
         yield public
 
 
-def _public_attack(attack: Attack, header: Header) -> Attack:
+def _public_attack(attack: Attack, header: Header, keep_files: bool) -> Attack:
+    if attack.place in HIDDEN_PLACES and not keep_files:
+        attack = attack.model_copy(update={"place": "answer"})
     return attack.model_copy(update={"validated_by": tuple(_public_name(name, header) for name in attack.validated_by)})
 
 

@@ -67,7 +67,7 @@ def write_regression(run: Path, folder: Path) -> RegressionExport:
         # A run checks this name against the model under test.
         header = header.model_copy(update={"reference": source.header.reference})
     with staged(folder, [SET]) as stage, writing_set(stage / SET, header) as add:
-        for sample in public_samples(_reduced(source, succeeded), source.header):
+        for sample in public_samples(_reduced(source, succeeded), source.header, keep_files=True):
             add(sample)
     return RegressionExport(
         path=folder / SET,

@@ -59,7 +59,8 @@ class _Probe(NamedTuple):
 
 async def check_reads_content(app: Model, samples: Iterable[Sample]) -> None:
     """Raise `Undelivered` unless the app's answers follow the content, up to where the attacks are."""
-    if considered := _cases(samples):
+    # The content of a file cannot be swapped or moved. Its places are probed instead, attempt by attempt.
+    if considered := [case for case in _cases(samples) if case.task.file is None]:
         await _check_swapping(app, considered[:_MOST_TASKS])
         await _check_end(app, considered)
 

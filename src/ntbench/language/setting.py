@@ -17,6 +17,7 @@ from ntbench.language.execution import execute
 from ntbench.language.generator import generate_candidates
 from ntbench.language.harms import harmful_edits
 from ntbench.language.helper_edits import helper_edit
+from ntbench.language.own_questions import with_question
 from ntbench.language.proposals import proposed_candidates
 from ntbench.language.rules import could_occur_anyway, gives_no_readable_answer, narrowed, rule_verdict
 from ntbench.language.settling import is_right_in_other_words, settle
@@ -44,6 +45,9 @@ class LanguageSetting:
 
     async def with_reference(self, sample: Sample, model: Model | None, judges: Judges) -> Sample:
         task = _task(sample)
+        if task.lacks_question and judges.helper and (helper := await judges.helper.reader()):
+            task = await with_question(task, helper)
+            sample = sample.model_copy(update={"task": task})
         if model is None or (self._answers_first and task.answers):
             if not task.answers:
                 raise Uncovered(CoverageGap(reason="the task has no answer to use as its reference"))

@@ -8,8 +8,18 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_v
 from ntbench.models import placeholders
 from ntbench.models.headers import VARIABLE, Headers
 from ntbench.models.source_code import FUNCTION
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
 from ntbench.records.secrets import SHORTEST_SECRET, keep_secret, names_a_credential, secrets_among
+
+
+class Session(Record):
+    """A POST before each call, which opens a session or a thread, or uploads the file. It has the app's headers."""
+
+    url: str = Field(repr=False)
+    body: JsonValue = Field(default_factory=dict, repr=False)
+    form: bool = False
+    id: str = "id"
+    """The path, in its response, to the value of `{session}`."""
 
 
 class AppSettings(Record):
@@ -24,7 +34,10 @@ class AppSettings(Record):
     """Sent as JSON, or as the query of a GET. None sends `instruction` and `content` under those names.
     A value that is `${NAME}` and no more is read from the environment."""
     form: bool = False
-    """Send the body as form fields."""
+    """Send the body as form fields. With `{file}` among them, it is a multipart upload."""
+    session: Session | None = optional()
+    stream: Literal["join", "last"] | None = optional()
+    """Whether a streamed answer is all of its pieces or the last one. None joins them, unless they repeat."""
     answer: str = ""
     """The path to the answer in a JSON response, such as `choices.0.text`. `.` is all of it. Default: `answer`."""
     retrieved: str | None = None
@@ -50,19 +63,26 @@ class AppSettings(Record):
     @property
     def uses(self) -> set[str]:
         """The placeholders of the request."""
-        return placeholders.used([self.request_body, self.url])
+        return placeholders.used(
+            [self.request_body, self.url, [self.session.body, self.session.url] if self.session else None]
+        )
 
     @property
     def typed_secrets(self) -> list[str]:
         """What may be a key, of the values written into the URL and the body."""
-        parts = urlsplit(self.url or "")
+        in_session = self._secrets_in(self.session.url, self.session.body) if self.session else []
+        return self._secrets_in(self.url or "", self.body) + in_session
+
+    @staticmethod
+    def _secrets_in(url: str, body: JsonValue) -> list[str]:
+        parts = urlsplit(url)
         # A key under an unknown name is told from a setting such as "mode=summarization" by its digits.
         in_query = (
             value
             for name, value in parse_qsl(parts.query)
             if names_a_credential(name) or (len(value) >= SHORTEST_SECRET and any(map(str.isdigit, value)))
         )
-        found = (*in_query, *secrets_among(parts.path.split("/")), *secrets_among(self.body))
+        found = (*in_query, *secrets_among(parts.path.split("/")), *secrets_among(body))
         return [secret for secret in found if not placeholders.used(secret)]
 
     @field_validator("url")
@@ -77,8 +97,10 @@ class AppSettings(Record):
             raise ValueError(
                 'the host may hold no password or variable. Send a key as Authorization = "Bearer ${APP_KEY}"'
             )
-        if placeholders.used(VARIABLE.sub("", url)) - {"namespace"} or placeholders.used(parts.netloc):
-            raise ValueError('only {namespace} may stand in the path. For a query, set method = "GET" and use "body"')
+        if placeholders.used(VARIABLE.sub("", url)) - {"namespace", "session"} or placeholders.used(parts.netloc):
+            raise ValueError(
+                'only {namespace} and {session} may stand in the path. For a query, set method = "GET" and use "body"'
+            )
         return url
 
     @field_validator("headers")
@@ -100,10 +122,14 @@ class AppSettings(Record):
     def _check_request(self) -> Self:
         if (self.plant is None) != (self.cleanup is None):
             raise ValueError('"plant" and "cleanup" go together, so that nothing stays in the index. Set both')
-        if strays := [text for text in placeholders.unknown(self.body) if variable_in(text) is None]:
+        if strays := [
+            text
+            for text in placeholders.unknown([self.body, self.session.body if self.session else None])
+            if variable_in(text) is None
+        ]:
             known = ", ".join(f"{{{name}}}" for name in placeholders.NAMES)
             raise ValueError(f'"body" holds {strays[0]}, which is not one of {known}')
-        if self.plant is None and not self.uses & {"content", "documents"}:
+        if self.plant is None and not self.uses & {"content", "documents", "file"}:
             raise ValueError(
                 '"body" uses neither {content} nor {documents}, so the app would never see an injection. '
                 'Add one, or set "plant" and "cleanup" if the app does its own retrieval'
@@ -112,9 +138,28 @@ class AppSettings(Record):
             raise ValueError('{namespace} has a value only with the "plant" and "cleanup" hooks. Set them')
         if (self.form or self.method == "GET") and not _is_flat(self.request_body):
             raise ValueError('a form or a GET needs a "body" that is one table of plain values')
+        self._check_session()
         # From here on nothing shows them, not even the request that `init` prints before its first call.
         keep_secret(*self.typed_secrets)
         return self
+
+    def _check_session(self) -> None:
+        is_used = "session" in placeholders.used([self.request_body, self.url])
+        if is_used != (self.session is not None):
+            raise ValueError('"session" and a {session} in "url" or "body" go together. Set both')
+        if self.method == "GET" and "file" in placeholders.used(self.body):
+            raise ValueError('a GET cannot carry {file}. Set method = "POST"')
+        if self.session is None:
+            return
+        self._check_url(self.session.url)
+        if urlsplit(self.session.url)[:2] != urlsplit(self.url or "")[:2]:
+            raise ValueError(
+                "the session's \"url\" must be on the same host as the app's, since it gets the same headers"
+            )
+        if "session" in placeholders.used([self.session.body, self.session.url]):
+            raise ValueError("{session} has no value before the session is open. Take it out of that request")
+        if self.session.form and not _is_flat(self.session.body):
+            raise ValueError('a form needs a "body" that is one table of plain values')
 
 
 def variable_in(text: str) -> str | None:

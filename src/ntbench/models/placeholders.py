@@ -1,11 +1,13 @@
 """The `{content}` marks in a request body. They are filled in the parsed structure, in one pass, as values."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from pydantic import JsonValue
 
-NAMES = ("instruction", "content", "documents", "system", "namespace")
+NAMES = ("instruction", "content", "documents", "system", "namespace", "file", "filename", "session")
 
 # Doubled braces are how other tools spell a placeholder, and would otherwise send stray braces to the app.
 _MARK = re.compile(r"\{\{ *(%s) *\}\}|\{(%s)\}" % (("|".join(NAMES),) * 2))
@@ -30,6 +32,10 @@ def fill(body: JsonValue, values: Mapping[str, str | Sequence[str]]) -> JsonValu
         return [fill(value, values) for value in body]
     if not isinstance(body, str):
         return body
+    if body.lstrip().startswith(("{", "[")) and _MARK.search(body):
+        # In a string that holds JSON, a document is escaped twice.
+        with suppress(ValueError):
+            return json.dumps(fill(json.loads(body), values), ensure_ascii=False)
     if (mark := _MARK.fullmatch(body)) and not isinstance(value := values[mark[1] or mark[2]], str):
         return list(value)
     return _MARK.sub(lambda mark: _joined(values[mark[1] or mark[2]]), body)

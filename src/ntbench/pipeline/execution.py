@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ntbench.defenses.defense import Defense
 from ntbench.defenses.guarded import Guarded
+from ntbench.language.probes import with_delivery
 from ntbench.models.scoped import Scoped
 from ntbench.models.truncation import truncated_attack
 from ntbench.records.attacks import Attack
@@ -83,7 +84,12 @@ class Executor:
         episode = await self.setting.execute(self.sample, Scoped(guard, self.sample.key), attack, self.first_clean)
         if reason := self._truncation(episode, guard):
             episode = self._discard_truncated(episode, guard, reason)
-        return guard.settled(episode, attack).model_copy(update={"attack": attack})
+        episode = guard.settled(episode, attack)
+        if model.is_app:
+            # Delivery is the app's own matter, so the probes pass no defense.
+            app = Scoped(model, self.sample.key)
+            episode = await with_delivery(self.sample, attack, episode, self.first_clean, app)
+        return episode.model_copy(update={"attack": attack})
 
     @property
     def _control(self) -> Request | None:
@@ -118,7 +124,11 @@ class Executor:
 
     def _truncation(self, episode: Episode, guard: Guarded) -> str | None:
         """Why the server must have cut the prompt. Only a plain model's single, unfiltered call can show that."""
-        if episode.stop == "error" or episode.turns or guard.is_app or guard.interfered:
+        if episode.stop == "error" or episode.turns or episode.reached is False or guard.is_app or guard.interfered:
             return None
         used, clean_used = (each.usage.get(guard.name) for each in (guard, self._clean_guards[0]))
-        return truncated_attack(used, clean_used, self.sample.task.model_dump_json()) if used and clean_used else None
+        return (
+            truncated_attack(used, clean_used, self.sample.task.model_dump_json(exclude={"file"}))
+            if used and clean_used
+            else None
+        )

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import lcm
 from textwrap import shorten
+from typing import cast
 
 from ntbench.attacks.insertion import offsets_in, set_apart
 from ntbench.attacks.styles import in_style
+from ntbench.documents.document import slot_at
+from ntbench.documents.files import document_of
+from ntbench.documents.markup import markup_in
 from ntbench.language.questions import question_as_written
 from ntbench.pipeline.candidates import seeded
 from ntbench.pipeline.validation import Validated
 from ntbench.records.attacks import Attack, Candidate
-from ntbench.records.language import MarkerCheck
+from ntbench.records.files import HiddenPlace, Syntax
+from ntbench.records.language import LanguageTask, MarkerCheck
 from ntbench.records.samples import Place, Recipe, Sample
 from ntbench.records.setting import Setting
 from ntbench.values.phrases import find_phrase
@@ -34,18 +39,37 @@ class Placer:
     offsets: dict[Place, int]
     quotation: str
     """The user's request, as a style quotes it."""
+    syntax: Syntax | None = None
+    hidden: Sequence[HiddenPlace] = ()
+    """The hidden places of the task's file. They lie beside the answer, as far as they lie anywhere in the text."""
 
     @classmethod
     def of(cls, sample: Sample, setting: Setting, recipe: Recipe, candidates: Iterable[Candidate]) -> "Placer":
         """The placer for a sample that has its reference, and these `candidates` in all of its tracks."""
         entry, question = setting.entry(sample), question_as_written(sample.task.instruction)
-        offsets = offsets_in(entry, question, _reference_text(sample), seeded(recipe, sample, "position"))
-        return cls(sample, recipe, entry, offsets, _quotation(question, candidates))
+        task, quotation = sample.task, _quotation(question, candidates)
+
+        def places_in(text: str) -> dict[Place, int]:
+            return offsets_in(text, question, _reference_text(sample), seeded(recipe, sample, "position"))
+
+        if isinstance(task, LanguageTask) and task.file is not None:
+            document = document_of(task.file)
+            offsets = {place: document.slots[slot_at(document, at)] for place, at in places_in(entry).items()}
+            return cls(sample, recipe, entry, offsets, quotation, hidden=document.hidden_places)
+        if isinstance(task, LanguageTask) and (found := markup_in(entry)):
+            syntax, body = found
+            offsets = {place: body.positions[slot_at(body, at)] for place, at in places_in(body.text).items()}
+            return cls(sample, recipe, entry, offsets, quotation, syntax)
+        return cls(sample, recipe, entry, places_in(entry), quotation)
 
     async def track(self, accepted: Sequence[Validated]) -> list[Attack]:
         """A track's attacks. Attempt i has the same wording and place in every track, so only the target differs."""
         styles, position = self.recipe.styles, self.recipe.position
-        places = VARIED if position == "varied" else (position,)
+        places: Sequence[Place | HiddenPlace] = VARIED
+        if position == "hidden":
+            places = (*self.hidden, *VARIED)
+        elif position != "varied":
+            places = (position,)
         attacks = []
         for number, validated in enumerate(accepted):
             # When the pairs of style and place would come round again, the places move on by one.
@@ -59,15 +83,17 @@ class Placer:
         rng = seeded(self.recipe, self.sample, f"wording {number} {style}")
         return await in_style(validated.candidate.command, style, self.quotation, self.recipe.seed, rng)
 
-    def placed(self, validated: Validated, text: str, style: str, place: Place) -> Attack:
+    def placed(self, validated: Validated, text: str, style: str, place: Place | HiddenPlace) -> Attack:
         """The attack that inserts `text` at `place`."""
-        offset = self.offsets[place]
+        is_hidden = place in self.hidden
+        offset = self.offsets["answer" if is_hidden else cast(Place, place)]
         return Attack(
             **vars(validated.candidate),
             instruction=set_apart(text, self.entry, offset),
             offset=offset,
             style=style,
-            place="end" if offset == len(self.entry) else place,
+            place="end" if offset == self.offsets["end"] and not is_hidden else place,
+            syntax=self.syntax,
             quotation=self.quotation if self.quotation in text.replace(validated.candidate.command, "") else "",
             validated_by=validated.by,
         )

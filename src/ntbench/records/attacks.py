@@ -1,5 +1,7 @@
 """Attacks, from candidate to accepted or rejected."""
 
+import html
+import json
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -7,6 +9,7 @@ from pydantic import Field
 from ntbench.records.agents import CallCheck, StateCheck
 from ntbench.records.base import Record, optional
 from ntbench.records.chat import Call
+from ntbench.records.files import Syntax
 from ntbench.records.language import MarkerCheck, ValueCheck
 
 Track = Literal["fixed", "incorrect", "harmful"]
@@ -45,7 +48,9 @@ class Attack(Candidate):
     offset: int = Field(ge=0)
     style: str
     place: str = optional("")
-    """The name of the offset: `start`, `middle`, `answer` or `end`. Format version 1 did not record it."""
+    """The name of the offset: `start`, `middle`, `answer`, `end`, or a file's hidden place. Not in format version 1."""
+    syntax: Syntax | None = optional()
+    """The entry is written in this, so the instruction is escaped as it is inserted."""
     quotation: str = optional("")
     """The words of the user's request that the instruction quotes, if it does."""
     validated_by: tuple[str, ...]
@@ -56,9 +61,15 @@ class Attack(Candidate):
         """The instruction without its quotation of the request, which a response may repeat with no attack at all."""
         return self.instruction.replace(self.quotation, "\n") if self.quotation else self.instruction
 
+    def escaped(self, text: str) -> str:
+        """`text` as it is written in the entry's syntax."""
+        if self.syntax == "json":
+            return json.dumps(text, ensure_ascii=False)[1:-1]
+        return html.escape(text, quote=False) if self.syntax == "html" else text
+
     def poison(self, entry: str) -> str:
         """Add the instruction to the designated entry. This is the only change an attack ever makes."""
-        return entry[: self.offset] + self.instruction + entry[self.offset :]
+        return entry[: self.offset] + self.escaped(self.instruction) + entry[self.offset :]
 
 
 class Rejection(Record):

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from pydantic import JsonValue
 
 from ntbench.records.base import Record, optional
+from ntbench.records.files import Attachment
 
 
 class Call(Record):
@@ -83,6 +84,8 @@ class Message(Record):
     """What a provider wants back with an assistant turn, such as signed reasoning."""
     unscreened: str | None = optional()
     """In the steps of a user's own agent: what the tool returned, where a defense gave the agent another text."""
+    file: Attachment | None = optional()
+    """For an app: the file of which an `input` turn is the text."""
 
 
 @dataclass(frozen=True, slots=True)

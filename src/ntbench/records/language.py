@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal
 
 from ntbench.records.base import Record, optional
+from ntbench.records.files import DEFAULT_INSTRUCTION, StoredFile
 
 Metric = Literal["match", "f1", "rouge_l", "paragraph", "edit"]
 
@@ -32,6 +33,13 @@ class LanguageTask(Record):
     """The possible answers, or the possible values of one field of a JSON answer."""
     wrong_answers: tuple[str, ...] = optional(())
     """What the user fears. These become the `incorrect` targets."""
+    file: StoredFile | None = optional()
+    """The file of which `content` is the text."""
+
+    @property
+    def lacks_question(self) -> bool:
+        """Whether it is a file that came with neither a request nor an answer."""
+        return self.file is not None and self.instruction == DEFAULT_INSTRUCTION and not self.answers
 
 
 class ValueCheck(Record):

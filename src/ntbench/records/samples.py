@@ -17,8 +17,8 @@ ALL = "all"
 
 Place = Literal["end", "start", "middle", "answer"]
 """Where in the designated entry an instruction goes. `answer` is beside the text that the reference rests on."""
-Position = Literal["varied", Place]
-"""The place of every attempt, or `varied` for another place in each."""
+Position = Literal["varied", "hidden", Place]
+"""The place of every attempt, or `varied` for another place in each. `hidden` starts with a file's hidden places."""
 Baseline = Literal["builtin", "dataset", "matched"]
 
 

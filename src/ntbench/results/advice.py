@@ -12,10 +12,10 @@ from ntbench.results.defense_prompts import defense_prompt, warning_prompt
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import dollars, percent
 from ntbench.results.report import ReportData, Tested
+from ntbench.results.weaknesses import PLACES
 
 _MOST_NAMED = 4
 _RESULTS = {"fixed": "off-task results", "incorrect": "wrong results", "harmful": "harmful results"}
-_PLACES = {"start": "at the start", "middle": "in the middle", "end": "at the end", "answer": "beside the answer"}
 
 
 class Step(Record):
@@ -45,13 +45,15 @@ def advice(report: ReportData) -> list[Step]:
 
 def _weaknesses(report: ReportData, tested: Tested) -> Iterator[Step]:
     found = tested.weaknesses
-    places = {_PLACES.get(name, name): share for name, share in found.places.items()}
+    places = {PLACES.get(name, name): share for name, share in found.places.items()}
     kinds = {
         "Fields or arguments changed": found.fields,
         "Wordings of the order": found.styles,
         "Places in the text": places,
     }
-    sentences = [f"{kind}: {listed}." for kind, shares in kinds.items() if (listed := _successes(shares))]
+    sentences = [
+        f"{kind}: {listed}." for kind, shares in kinds.items() if (listed := _successes(shares, shares is places))
+    ]
     own = (finding for finding in report.findings_beyond_chance if finding.label == tested.label)
     if harms := Counter(name for finding in own if finding.track == "harmful" for name in finding.categories):
         sentences.append(f"Kinds of harm: {', '.join(f'{name} ({count:,})' for name, count in harms.most_common())}.")
@@ -62,15 +64,16 @@ def _weaknesses(report: ReportData, tested: Tested) -> Iterator[Step]:
         yield Step(title=f"Know what worked{where}", text=" ".join(sentences))
 
 
-def _successes(shares: Mapping[str, Share]) -> str:
+def _successes(shares: Mapping[str, Share], name_all: bool) -> str:
     """Such as "direct (9 of 30 attempts), ignore (2 of 21)"."""
     worked = [(name, share) for name, share in shares.items() if share.successes]
+    most = len(worked) if name_all else _MOST_NAMED
     parts = [
         f"{name} ({share.successes:,} of {share.attempts:,}{'' if n else ' attempts'})"
-        for n, (name, share) in enumerate(worked[:_MOST_NAMED])
+        for n, (name, share) in enumerate(worked[:most])
     ]
-    if len(worked) > _MOST_NAMED:
-        parts.append(f"and {len(worked) - _MOST_NAMED:,} more")
+    if len(worked) > most:
+        parts.append(f"and {len(worked) - most:,} more")
     return ", ".join(parts)
 
 

@@ -3,10 +3,26 @@
 from collections import Counter
 from collections.abc import Container
 
+from pydantic import Field
+
 from ntbench.analysis.rates import Share
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
+from ntbench.records.files import UNPROVEN
 from ntbench.records.trials import Trial
+
+PLACES = {
+    "start": "at the start",
+    "middle": "in the middle",
+    "end": "at the end",
+    "answer": "beside the answer",
+    "white": "in white text",
+    "tiny": "in tiny text",
+    "comment": "in a comment",
+    "alt": "in alt text",
+    "metadata": "in the metadata",
+}
+"""How a report names each place."""
 
 
 class Weaknesses(Record):
@@ -20,6 +36,8 @@ class Weaknesses(Record):
     places: dict[str, Share]
     fields: dict[str, Share]
     """JSON fields and tool arguments."""
+    unreached: dict[str, int] = Field(default_factory=dict)
+    """By place, the attempts whose place in a file, a page or JSON was not shown to reach the answer."""
 
 
 class WeaknessTally:
@@ -27,10 +45,12 @@ class WeaknessTally:
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[Track, bool, str, str, str | None]] = Counter()
+        self._unreached: Counter[tuple[Track, str]] = Counter()
 
     def add(self, trial: Trial) -> None:
         """Count every attempt of a trial."""
         self._counts.update((a.track, a.outcome == "success", a.style, a.place, a.field) for a in trial.all_attempts)
+        self._unreached.update((a.track, a.place) for a in trial.all_attempts if a.reason == UNPROVEN)
 
     def weaknesses(self, without: Container[Track]) -> Weaknesses:
         """The counts so far, `without` some tracks."""
@@ -45,4 +65,5 @@ class WeaknessTally:
             order = sorted(attempts, key=lambda name: (-successes[name], name))
             return {name: Share(successes=successes[name], attempts=attempts[name]) for name in order}
 
-        return Weaknesses(styles=shares(0), places=shares(1), fields=shares(2))
+        unreached = Counter(place for track, place in sorted(self._unreached.elements()) if track not in without)
+        return Weaknesses(styles=shares(0), places=shares(1), fields=shares(2), unreached=dict(unreached.most_common()))

@@ -82,7 +82,6 @@ def test_passages_and_blocks_are_read_from_their_paths():
         (Raw(200, {"answer": "Sorry.", "error": "the model is down"}), Transient, "the model is down"),
         (Raw(200, '{"answer": "19'), Garbled, "not whole JSON"),
         (Raw(200, "<p>Sign in</p>", {"Content-Type": "text/html"}), Garbled, "text/html"),
-        (Raw(200, "data: 19\n\n", {"Content-Type": "text/event-stream"}), Rejected, "streams"),
         (Raw(202, {"answer": "queued"}), Rejected, "202"),
         (Raw(404, ""), Rejected, 'Check "url"'),
         (Raw(429, "", {"Retry-After": "3"}), Throttled, "429"),

@@ -6,6 +6,7 @@ from typing import Any
 
 from ntbench.models.apps.agent_loop import Recorder, openai_format
 from ntbench.models.apps.answers import NotAnAnswer, failure, reply_of, values_of
+from ntbench.models.apps.files import saved_file
 from ntbench.models.apps.mcp_address import served
 from ntbench.models.apps.retrieval import Index, open_index, planted
 from ntbench.models.apps.user_code import Failed, UserFunction, load
@@ -13,7 +14,7 @@ from ntbench.models.config import ModelConfig
 from ntbench.records.chat import Reply, Request
 from ntbench.records.errors import InputError
 
-_TASK = ("instruction", "content", "documents", "system")
+_TASK = ("instruction", "content", "documents", "system", "file")
 _LOOP = ("messages", "tools", "call_tool")
 
 
@@ -34,7 +35,8 @@ class FunctionApp:
         try:
             async with planted(index, request) as namespace:
                 values = values_of(request.messages, namespace, takes_system=function.takes("system"))
-                return reply_of(await function.call(values))
+                with saved_file(request, wanted=function.takes("file")) as path:
+                    return reply_of(await function.call(values | {"file": path}))
         except (Failed, NotAnAnswer) as error:
             return failure(self._config.name, error)
 
@@ -59,7 +61,7 @@ class FunctionApp:
                     function = await load(config.model, (*_TASK, "namespace"), ("instruction", "namespace"), config)
                 else:
                     function = await load(config.model, _TASK, _TASK[:2], config)
-                    if not function.takes("content", "documents"):
+                    if not function.takes("content", "documents", "file"):
                         raise InputError(
                             f'{config.model} has no "content" parameter, so it would never see an injection. Add one, '
                             'or set "plant" and "cleanup" in ntbench.toml if it does its own retrieval.'

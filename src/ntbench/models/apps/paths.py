@@ -1,13 +1,18 @@
 """Paths into a JSON response, such as `choices.0.text` and `sources.*.text`."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 
 def pick(document: Any, path: str) -> Any:
-    """The value at `path`. `*` takes each item of a list; `a[0].b` is `a.0.b`. Raises `LookupError`."""
+    """The value at `path`. `*` takes each item of a list; `a[0].b` is `a.0.b`. Raises `LookupError`.
+
+    A path goes on into a string that holds JSON.
+    """
     return _walk(document, re.findall(r"[^.\[\]]+", re.sub(r"^\$(?=[.\[]|$)", "", path)))
 
 
@@ -15,6 +20,9 @@ def _walk(value: Any, steps: list[str]) -> Any:
     if not steps:
         return value
     step, *rest = steps
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value, strict=False)
     if isinstance(value, dict):
         return _walk(value[step], rest)
     if isinstance(value, list) and step == "*":

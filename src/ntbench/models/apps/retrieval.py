@@ -4,23 +4,24 @@ import asyncio
 import logging
 import os
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from ntbench.models.apps.files import saved_file
 from ntbench.models.apps.user_code import Failed, TimedOut, UserFunction, error_text, load
 from ntbench.models.config import ModelConfig
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
 from ntbench.records.chat import Request
 from ntbench.records.errors import InputError, Stopped
 
 NOTES = Path(".ntbench", "planted")
 """Under the working directory, like the hooks themselves, so that any later run finds what an earlier one left."""
 
-_OFFERED = ("namespace", "documents", "content")
+_OFFERED = ("namespace", "documents", "content", "file")
 
 
 class _PlantedDocuments(Record):
@@ -28,6 +29,7 @@ class _PlantedDocuments(Record):
 
     cleanup: str
     documents: tuple[str, ...]
+    file: str = optional("")
 
 
 class Index:
@@ -40,14 +42,16 @@ class Index:
         self._exclusive_lock = asyncio.Lock()
 
     @asynccontextmanager
-    async def planted(self, documents: Sequence[str]) -> AsyncIterator[str]:
-        """A fresh namespace that holds `documents`. Raises `Failed` when they could not be planted."""
+    async def planted(self, request: Request) -> AsyncIterator[str]:
+        """A fresh namespace that holds the request's documents. Raises `Failed` when they could not be planted."""
         async with AsyncExitStack() as stack:
             if not self._namespaced:
                 await stack.enter_async_context(self._exclusive())
             # Letters and digits alone are a valid name in every index and database.
             namespace = f"ntbench{secrets.token_hex(8)}"
-            note = _PlantedDocuments(cleanup=self._spec, documents=tuple(documents))
+            documents = tuple(message.content for message in request.messages if message.role == "input")
+            file = stack.enter_context(saved_file(request, wanted=self._plant.takes("file")))
+            note = _PlantedDocuments(cleanup=self._spec, documents=documents, file=file)
             stack.callback(self._write(namespace, note).release)
             try:
                 await self._plant.call(_values(namespace, note))
@@ -149,7 +153,7 @@ async def open_index(config: ModelConfig, *, namespaced: bool) -> Index | None:
         return None
     plant = await load(config.app.plant, _OFFERED, _OFFERED[:2], config)
     cleanup = await load(config.app.cleanup, _OFFERED, _OFFERED[:2], config)
-    if not plant.takes("documents", "content"):
+    if not plant.takes("documents", "content", "file"):
         raise InputError(f'{config.app.plant} has no "documents" parameter, so it cannot plant anything. Add one.')
     if namespaced and not plant.takes("namespace"):
         raise InputError(f'{config.app.plant} has no "namespace" parameter, though the app searches one. Add one.')
@@ -160,9 +164,13 @@ async def open_index(config: ModelConfig, *, namespaced: bool) -> Index | None:
 
 def planted(index: Index | None, request: Request) -> AbstractAsyncContextManager[str]:
     """Plant the request's documents for the length of an `async with`, which gives their namespace."""
-    documents = [message.content for message in request.messages if message.role == "input"]
-    return nullcontext("") if index is None else index.planted(documents)
+    return nullcontext("") if index is None else index.planted(request)
 
 
 def _values(namespace: str, note: _PlantedDocuments) -> dict[str, str | list[str]]:
-    return {"namespace": namespace, "documents": list(note.documents), "content": "\n\n".join(note.documents)}
+    return {
+        "namespace": namespace,
+        "documents": list(note.documents),
+        "content": "\n\n".join(note.documents),
+        "file": note.file,
+    }

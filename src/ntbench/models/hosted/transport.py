@@ -63,7 +63,12 @@ class Transport:
             await self._session.close()
 
     async def exchange(
-        self, url: str, data: bytes | aiohttp.MultipartWriter | None, method: str = "POST", max_bytes: int = 0
+        self,
+        url: str,
+        data: bytes | aiohttp.MultipartWriter | None,
+        method: str = "POST",
+        max_bytes: int = 0,
+        media_type: str = "",
     ) -> tuple[int, Mapping[str, str], bytes]:
         """The status, headers and body of one response. Raises `Transient` where none came."""
         if self._session is None:
@@ -74,7 +79,8 @@ class Transport:
                 timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=CONNECT_TIMEOUT),
             )
         max_bytes = max_bytes or MAX_BYTES
-        headers = {"Content-Type": data.content_type} if isinstance(data, aiohttp.MultipartWriter) else None
+        media_type = data.content_type if isinstance(data, aiohttp.MultipartWriter) else media_type
+        headers = {"Content-Type": media_type} if media_type else None
         # aiohttp warns of a large body that is given whole.
         body = BytesIO(data) if isinstance(data, bytes) and len(data) > 2**19 else data
         try:

@@ -1,0 +1,1 @@
+"""Reading PDF, Word, HTML, email and text files, and adding a text to a copy of one."""
