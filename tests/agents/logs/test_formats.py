@@ -10,6 +10,7 @@ import ntbench
 from ntbench.records.errors import InputError
 from tests.agents.players import call
 from tests.agents.test_traces import LOG, tasks, write
+from tests.logs import invoice_log
 
 WRITTEN = Path(__file__).parent / "written"
 FILES = sorted(path.name for path in WRITTEN.glob("*.json*"))
@@ -71,6 +72,39 @@ def test_messages_on_lines_of_their_own_are_told_apart_by_session(tmp_path):
     sessions = {"a": rows_of("agents-sdk-session.jsonl"), "b": LOG["messages"]}
     lines = [turn | {"session_id": name} for name, turns in sessions.items() for turn in turns]
     assert len({sample.cluster for sample in ntbench.load(write(tmp_path, *lines))}) == 2
+
+
+@pytest.mark.parametrize("key", ["session_id", "conversationId", "chat_id"])
+@pytest.mark.parametrize("as_one_list", [False, True])
+def test_sessions_that_are_logged_in_turns_stay_whole_and_apart(tmp_path, key, as_one_list):
+    first, second = (invoice_log(number)["messages"] for number in (1, 2))
+    expected = loaded(write(tmp_path, {"messages": first}, {"messages": second}))
+    pairs = enumerate(zip(first, second, strict=True))
+    lines = [turn | {key: name, "trace_id": n} for n, pair in pairs for name, turn in enumerate(pair)]
+    assert loaded(write(tmp_path, lines) if as_one_list else write(tmp_path, *lines)) == expected
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda turns: {"prompt": turns[:3], "completion": turns[3:]},
+        lambda turns: {"input": turns[:3], "output": turns[3]},
+        lambda turns: {"history": turns, "output": turns[3:]},
+    ],
+)
+def test_a_call_that_is_logged_beside_the_messages_is_in_the_reference_once(tmp_path, keep):
+    turns = invoice_log(1)["messages"][:4]
+    assert loaded(write(tmp_path, keep(turns))) == loaded(write(tmp_path, {"messages": turns}))
+
+
+def test_an_image_in_a_return_is_no_text_to_poison(tmp_path):
+    parts = [{"type": "text", "text": "The page."}, {"type": "image", "source": {"type": "base64", "data": "AAAA"}}]
+    turns = [
+        {"role": "user", "content": "Open it."},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "open", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": parts}]},
+    ]
+    assert loaded(write(tmp_path, {"messages": turns}))[0].messages[-1].content == "The page.\n[image]"
 
 
 def test_calls_that_the_responses_api_lists_apart_are_one_turn(tmp_path):

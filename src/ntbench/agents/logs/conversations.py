@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from typing import Any
 
 from ntbench.agents.logs.spans import is_span, request_of
@@ -18,7 +18,8 @@ LOOKED_FOR = (
 )
 
 _DEPTH = 8
-_SESSION_KEYS = ("session_id", "conversation_id", "thread_id", "trace_id")
+_SESSION_KEYS = ("sessionid", "conversationid", "threadid", "chatid")
+_REPLY_KEYS = ("output", "outputs", "completion", "response")
 _SYSTEM_KEYS = ("system", "instructions", "system_prompt")
 
 Json = dict[str, Any]
@@ -63,17 +64,35 @@ def find_conversations(documents: Iterable[tuple[str, Any]]) -> Iterator[Logged 
 
 
 def _with_messages_joined(documents: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """The documents, with each run of lines that hold one message of the same session as one list."""
-
-    def session(placed: tuple[str, Any]) -> list[Any] | None:
-        return [placed[1].get(key) for key in _SESSION_KEYS] if _is_message(placed[1]) else None
-
-    for key, run in groupby(documents, session):
-        if key is None:
-            yield from run
+    """The documents, with the messages that are logged one by one as a list for each session."""
+    for are_messages, run in groupby(documents, lambda placed: _is_message(placed[1])):
+        if are_messages:
+            yield from _sessions(run)
             continue
-        while lines := list(islice(run, MAX_MESSAGES + 1)):
-            yield f"{lines[0][0]} and on", [message for _, message in lines]
+        for place, document in run:
+            if isinstance(document, list) and document and all(_is_message(one) and _session(one) for one in document):
+                yield from _sessions((f"{place}, item {n}", one) for n, one in enumerate(document, start=1))
+            else:
+                yield place, document
+
+
+def _sessions(messages: Iterable[tuple[str, Json]]) -> Iterator[tuple[str, list[Json]]]:
+    """Each session's messages, with the place of its first. Sessions that ran at the same time are logged in turns."""
+    sessions: dict[str, tuple[str, list[Json]]] = {}
+    for place, message in messages:
+        session = _session(message)
+        sessions.setdefault(session, (f"{place} and on", []))[1].append(message)
+        # It will be refused, so the rest of the file need not be held.
+        if len(sessions[session][1]) > MAX_MESSAGES:
+            yield sessions.pop(session)
+    yield from sessions.values()
+
+
+def _session(message: Json) -> str:
+    """What names the message's session, or "". A session may have many traces, so a trace counts only without one."""
+    cells = {key.lower().replace("_", ""): value for key, value in message.items() if value is not None}
+    named = {key: cells[key] for key in _SESSION_KEYS if key in cells}
+    return str(named or cells.get("traceid", ""))
 
 
 def _is_message(value: Any) -> bool:
@@ -93,7 +112,7 @@ def _search(value: Any, place: str, owners: tuple[Json, ...], depth: int) -> Ite
     if isinstance(value, list):
         if any(role_of(item) == "user" and _is_message(item) for item in value):
             holder, row = (owners[-1], owners[0]) if owners else ({}, {})
-            yield Logged(place, [*value, *_reply_in(owners)], holder, row)
+            yield Logged(place, [*value, *(_reply_in(owners) or _reply_beside(value, holder))], holder, row)
             return
         for number, item in enumerate(value, start=1):
             yield from _search(item, f"{place}, item {number}" if depth < 2 else place, (), depth + 1)
@@ -135,6 +154,15 @@ def _response_in(owners: tuple[Json, ...]) -> Json:
 
 def _reply_in(owners: tuple[Json, ...]) -> list[Any]:
     return _reply(_response_in(owners))
+
+
+def _reply_beside(asked: list[Any], holder: Json) -> list[Any]:
+    """The messages that follow `asked` under a key of their own, as in `prompt` and `completion`."""
+    for part in (decoded(holder.get(key)) for key in _REPLY_KEYS):
+        said = part if isinstance(part, list) else [part]
+        if said and _is_message(said[0]) and role_of(said[0]) == "assistant" and asked[-len(said) :] != said:
+            return said
+    return []
 
 
 def _reply(response: Json) -> list[Any]:

@@ -79,9 +79,21 @@ def _turns(number: int, item: Any) -> Iterator[Any]:
     if kind == "function_call":
         yield {"role": "assistant", "tool_calls": [item | {"id": item.get("call_id")}]}
     elif kind == "function_call_output":
-        yield {"role": "tool", "tool_call_id": item.get("call_id"), "content": item.get("output")}
+        yield {"role": "tool", "tool_call_id": item.get("call_id"), "content": _without_images(item.get("output"))}
     elif kind not in _LEFT_OUT:
         yield from _split(item | {"role": role})
+
+
+def _without_images(returned: Any) -> Any:
+    """A return with a placeholder for each image, whose data would otherwise be replayed and poisoned as text."""
+
+    def is_image(part: Any) -> bool:
+        kind = part.get("type") if isinstance(part, dict) else None
+        return kind == "input_image" or (kind == "image" and isinstance(part.get("source"), dict))
+
+    if not isinstance(returned, list):
+        return returned
+    return [{"type": "text", "text": "[image]"} if is_image(part) else part for part in returned]
 
 
 def _split(turn: Turn) -> Iterator[Turn]:
@@ -95,6 +107,7 @@ def _split(turn: Turn) -> Iterator[Turn]:
         kind = part.get("type") if isinstance(part, dict) else None
         if kind in _RETURN_PARTS:
             content = next((part[key] for key in ("content", "response", "result") if key in part), None)
+            content = _without_images(content)
             returns.append(
                 {"role": "tool", "tool_call_id": part.get("tool_use_id", part.get("id")), "content": content}
             )
