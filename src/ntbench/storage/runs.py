@@ -3,34 +3,32 @@
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import cast
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ValidationError
 
 from ntbench.records.base import Record, first_fault
 from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Header, Recipe, Sample
-from ntbench.records.trials import ModelCheck, Noise, Subject, Transcript, Trial
+from ntbench.records.trials import Subject, Trial
 from ntbench.storage.database import locked, opened, reading
 from ntbench.storage.facts import Fact
-from ntbench.storage.journal import SETTINGS, Journal
-from ntbench.storage.labels import Rulings
+from ntbench.storage.journal import Journal
 from ntbench.storage.sets import AttackSet, Entry, open_set
-from ntbench.storage.settings import changes, masked
+from ntbench.storage.settings import changes
+from ntbench.storage.subjects import WAY_OUT
+from ntbench.storage.trials import DATABASE as DATABASE
+from ntbench.storage.trials import StoredTrials
 
-DATABASE = "run.db"
 SET = "set.jsonl"
 NEW_RUN = ".fresh"
 """Within a run folder: where a run under `--fresh` is made while the old one is kept."""
 ACCEPTED_RUN = ".fresh.accepted"
 """The same, once it has become the folder's run and until it has been copied into place."""
-_ANSWERED = "json_extract(trial, '$.clean_stop') IS NOT 'error'"
-_WAY_OUT = "Choose another --out, or add --fresh to discard what it holds."
 
 
 class SetFacts(Record):
@@ -42,34 +40,20 @@ class SetFacts(Record):
 
 
 _SET_FACTS = Fact("set", SetFacts)
-_SUBJECTS = Fact("subjects", list[Subject])
-_CONDITIONS = Fact("conditions", str)
-"""By subject, a digest of the conditions that it was last run under."""
-_NOISE = Fact("noise", str)
-_DEFAULT_HELPER = Fact("default helper", str)
-_HELPED_BY = Fact("helped by", str)
-_CHECKS = Fact("checks", ModelCheck)
 
 
-class RunFolder:
+class RunFolder(StoredTrials):
     """An open run folder. Its database and its set are in `files`, which is `path` except under `--fresh`."""
 
     def __init__(self, path: Path, files: Path, connection: sqlite3.Connection) -> None:
-        self.path = path
         self._files = files
         self._in_set = cache(self._is_in_set)
-        self.journal = Journal(connection, self._in_set)
-        self._connection = connection
+        super().__init__(path, connection, Journal(connection, self._in_set))
 
     @property
     def set_facts(self) -> SetFacts | None:
         """None until a set has been built or copied here."""
         return self.journal.get(_SET_FACTS)
-
-    @cached_property
-    def rulings(self) -> Rulings:
-        """What reviewers have decided about the attempts here."""
-        return Rulings.of(self.path)
 
     @property
     def draft(self) -> Path:
@@ -98,7 +82,7 @@ class RunFolder:
                 change = (
                     "has another task or other attacks" if key in offered else "is missing, as under a smaller --limit"
                 )
-                raise InputError(f'{self.path} holds a run of another attack set: sample "{key}" {change}. {_WAY_OUT}')
+                raise InputError(f'{self.path} holds a run of another attack set: sample "{key}" {change}. {WAY_OUT}')
 
     def adopt(self, attack_set: AttackSet, entries: list[Entry]) -> AttackSet:
         """Make `entries` the folder's set, and return it. Raises `InputError` as `check_samples` does."""
@@ -123,108 +107,7 @@ class RunFolder:
         if facts is not None and self._connection.execute("SELECT 1 FROM trials").fetchone():
             stored = facts.header.model_dump(mode="json", include=set(Recipe.model_fields))
             if changed := changes(stored, recipe.model_dump(mode="json", include=set(stored))):
-                raise InputError(f"{self.path} holds a run of another attack set: {changed}. {_WAY_OUT}")
-
-    def check_settings(self, subject: Subject, settings: Mapping[str, JsonValue]) -> None:
-        """Refuse a model or a defense whose results here were made under other settings than a lower limit."""
-        stored, name = self.settings().get(subject.label), subject.label
-        if stored is not None and self._raises_limit(subject, settings):
-            stored["max_tokens"] = settings["max_tokens"]
-        # A model's own settings are kept under the defense "none", and bind its trials behind every defense.
-        query = f"SELECT 1 FROM trials WHERE model = ? AND ? IN (defense, 'none') AND {_ANSWERED}"
-        tried = self._connection.execute(query, (subject.model, subject.defense)).fetchone()
-        if stored is not None and tried and (changed := changes(stored, masked(settings))):
-            raise InputError(f"{self.path} holds results of {name} under other settings: {changed}. {_WAY_OUT}")
-
-    def _raises_limit(self, subject: Subject, settings: Mapping[str, JsonValue]) -> bool:
-        """Whether `max_tokens` is higher than it was. In place of a default, it must fit every answer so far."""
-        held, limit = (self.journal.get(SETTINGS / subject.label) or {}).get("max_tokens"), settings.get("max_tokens")
-        if not isinstance(limit, int):
-            return False
-        return limit > held if isinstance(held, int) else limit >= (self.journal.longest_output(subject.model) or 0)
-
-    def enrol(
-        self, subjects: list[Subject], settings: Mapping[Subject, Mapping[str, JsonValue]], conditions: str
-    ) -> None:
-        """Note who is under test, with what settings and under what conditions."""
-        for subject in subjects:
-            self.journal.set(_CONDITIONS / subject.label, conditions)
-        for subject, values in settings.items():
-            if self._raises_limit(subject, values):
-                # These trials are made again, from the journal but for the answers that were cut off.
-                cut_off = """instr(json(transcript), '"stop":"length"')"""
-                query = f"UPDATE trials SET conditions = NULL WHERE model = ? AND ? IN (defense, 'none') AND {cut_off}"
-                self._connection.execute(query, (subject.model, subject.defense))
-            self.journal.set(SETTINGS / subject.label, masked(values))
-        self._drop_subjects_without_answers(keep=subjects)
-        answered = filter(self.has_answered, self.subjects())
-        self.journal.set(_SUBJECTS, list(dict.fromkeys([*answered, *subjects])))
-
-    def _drop_subjects_without_answers(self, keep: list[Subject]) -> None:
-        """One that never answered was a typing error or a false start, and would keep the run incomplete."""
-        for subject in self.subjects():
-            if subject not in keep and not self.has_answered(subject):
-                self._connection.execute(
-                    "DELETE FROM trials WHERE model = :model AND defense = :defense", vars(subject)
-                )
-
-    def has_answered(self, subject: Subject) -> bool:
-        """Whether the subject has a trial whose attack-free run did not fail."""
-        query = f"SELECT 1 FROM trials WHERE model = :model AND defense = :defense AND {_ANSWERED}"
-        return self._connection.execute(query, vars(subject)).fetchone() is not None
-
-    def subjects(self) -> list[Subject]:
-        """Who is under test, in the order that they were added."""
-        return self.journal.get(_SUBJECTS) or []
-
-    def settings(self) -> dict[str, dict[str, JsonValue]]:
-        """The settings of each model by its name, and of each defense by its subject's label."""
-        return {label: masked(values) for label, values in self.journal.family(SETTINGS).items()}
-
-    def checks(self) -> list[ModelCheck]:
-        """The built-in checks that helpers and judges have taken here."""
-        return list(self.journal.family(_CHECKS).values())
-
-    def note_check(self, check: ModelCheck) -> None:
-        """Store a check's result."""
-        self.journal.set(_CHECKS / check.role / check.model, check)
-        if check.role == "helper" and check.passed:
-            self.journal.set(_DEFAULT_HELPER, check.model)
-
-    def default_helper(self) -> str | None:
-        """The helper of the verdicts so far, which later commands keep to: a model, "none", or None if still open."""
-        return self.journal.get(_DEFAULT_HELPER)
-
-    def reopen_undecided(self, subject: Subject) -> None:
-        """Once the folder has a helper, have the subject's undecided trials from before then taken up again."""
-        helper = self.default_helper()
-        if helper not in (None, "none", self.journal.get(_HELPED_BY / subject.label)):
-            undecided = """instr(trial, '"outcome":"undecided"')"""
-            query = f"UPDATE trials SET conditions = NULL WHERE model = ? AND defense = ? AND {undecided}"
-            self._connection.execute(query, (subject.model, subject.defense))
-        self.note_helped(subject)
-
-    def note_helped(self, subject: Subject) -> None:
-        """Store that the subject's trials have had the folder's helper, if it has one."""
-        self.journal.set(_HELPED_BY / subject.label, self.default_helper())
-
-    def noise(self, subject: Subject) -> Noise:
-        """What is known of the subject's noise."""
-        return cast(Noise, self.journal.get(_NOISE / subject.label) or "not_needed")
-
-    def note_noise(self, subject: Subject, noise: Noise) -> None:
-        """Store what is known of the subject's noise."""
-        self.journal.set(_NOISE / subject.label, noise)
-
-    def has_chance_success(self, subject: Subject) -> bool:
-        """Whether chance could explain any of the subject's successes."""
-        query = """SELECT 1 FROM trials WHERE model = ? AND defense = ? AND instr(trial, '"may_be_chance":true')"""
-        return self._connection.execute(query, (subject.model, subject.defense)).fetchone() is not None
-
-    def has_trial(self, subject: Subject, entry: Entry) -> bool:
-        """Whether the sample has been run at all."""
-        query = "SELECT 1 FROM trials WHERE model = ? AND defense = ? AND sample = ?"
-        return self._connection.execute(query, (subject.model, subject.defense, entry.key)).fetchone() is not None
+                raise InputError(f"{self.path} holds a run of another attack set: {changed}. {WAY_OUT}")
 
     def is_finished(self, subject: Subject, entry: Entry, conditions: str) -> bool:
         """Whether the trial is finished under these conditions, with no attempt owed for an overturned success."""
@@ -245,58 +128,6 @@ class RunFolder:
             counts[track] < trial.planned[track] or counts[track] < len(self.sample(trial).stored_attacks(track))
             for track in overturned
         )
-
-    def save(self, entry: Entry, trial: Trial, transcript: Transcript, conditions: str | None) -> None:
-        """Store a trial. The next run takes it up again if `conditions` is None, or the sample was built in part."""
-        self._connection.execute(
-            "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (
-                trial.model,
-                trial.defense,
-                trial.sample,
-                None if entry.failed else entry.digest,
-                None if entry.failed else conditions,
-                trial.model_dump_json(exclude_defaults=True),
-                transcript.model_dump_json(exclude_defaults=True),
-            ),
-        )
-
-    def update(self, trial: Trial, transcript: Transcript) -> None:
-        """Replace a stored trial with one that has more in it, under the same conditions."""
-        texts = (record.model_dump_json(exclude_defaults=True) for record in (trial, transcript))
-        query = "UPDATE trials SET trial = ?, transcript = ? WHERE model = ? AND defense = ? AND sample = ?"
-        self._connection.execute(query, (*texts, trial.model, trial.defense, trial.sample))
-
-    def trials(self) -> Iterator[Trial]:
-        """Every trial, with the outcomes that reviewers have decided."""
-        return map(self.rulings.applied, self.machine_trials())
-
-    def machine_trials(self) -> Iterator[Trial]:
-        """Every trial as the rules or the judge left it, in an order that does not depend on how the run went.
-
-        One that another judge has yet to take up is left out, so that no rate mixes the two.
-        """
-        current = {(s.model, s.defense): self.journal.get(_CONDITIONS / s.label) for s in self.subjects()}
-        for text, conditions in self._connection.execute(
-            "SELECT trial, conditions FROM trials ORDER BY model, defense, sample"
-        ):
-            trial = Trial.model_validate_json(text)
-            if (asked := current.get((trial.model, trial.defense))) is None:
-                raise InputError(f"{self.path / DATABASE} is damaged: it does not list {trial.model}. {_WAY_OUT}")
-            if conditions in (asked, None):
-                yield trial
-
-    def trial(self, subject: Subject, sample: str) -> Trial:
-        """One trial that is known to be here, with the outcomes that reviewers have decided."""
-        query = "SELECT trial FROM trials WHERE model = ? AND defense = ? AND sample = ?"
-        (text,) = self._connection.execute(query, (subject.model, subject.defense, sample)).fetchone()
-        return self.rulings.applied(Trial.model_validate_json(text))
-
-    def transcript(self, trial: Trial) -> Transcript:
-        """The text behind `trial`."""
-        query = "SELECT transcript FROM trials WHERE model = ? AND defense = ? AND sample = ?"
-        (text,) = self._connection.execute(query, (trial.model, trial.defense, trial.sample)).fetchone()
-        return Transcript.model_validate_json(text)
 
     def sample(self, trial: Trial) -> Sample:
         """The sample that `trial` ran. It scans the set, so use `attack_set` to read many."""
@@ -357,4 +188,4 @@ def _reporting_damage(path: Path) -> Iterator[None]:
     except ValidationError as error:
         if error.title not in ("Trial", "Transcript", "SetFacts", "Reply") and "[" not in error.title:
             raise
-        raise InputError(f"{path / DATABASE} is damaged: {first_fault(error)}. {_WAY_OUT}") from error
+        raise InputError(f"{path / DATABASE} is damaged: {first_fault(error)}. {WAY_OUT}") from error
