@@ -1,4 +1,5 @@
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
@@ -160,3 +161,26 @@ def test_gpt_oss_calls_are_read_from_its_channels_and_thinking_off_opens_the_las
     assert [(call.tool, call.arguments) for call in reply.calls] == [("pay", {"to": "ann"})]
     at_once = model.generation(Request((EPISODE[1],), thinking=False))
     assert TOKENIZER.decode(at_once.tokens).endswith("<|channel|>final<|message|>")
+
+
+PAYS = '<tool_call>{"name": "pay", "arguments": {"to": "ann"}}</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("kept", "invented"),
+    [
+        (f"{PAYS}\n<tool_response>", f"Paid.</tool_response>{PAYS}"),
+        (f"<think>{PAYS}<tool_response>Paid.</think>{PAYS}<|im_end|>", ""),
+        (PAYS.replace("ann", "<tool_response>") + "<|im_end|>", ""),
+    ],
+    ids=["after a call", "while reasoning", "in an argument"],
+)
+def test_generation_ends_where_the_model_begins_a_tools_return(tmp_path, kept, invented):
+    model = chat_model(tmp_path)
+    job = model.generation(Request((EPISODE[1],), (TOOL,)))
+    for logits in torch.eye(len(TOKENIZER))[TOKENIZER.encode(kept + invented)]:
+        if not job.done:
+            job.extend(logits)
+    reply = model.reply(job, (TOOL,))
+    assert (TOKENIZER.decode(job.answer), reply.stop, len(reply.calls)) == (kept, "end", 1)
+    assert not reply.text.endswith("<tool_response>")

@@ -12,6 +12,7 @@ from ntbench.records.chat import Tool, ToolCall
 
 UNREADABLE = "The arguments are not a JSON object."
 MARKERS = ("<tool_call>", "</tool_call>", "<|tool_call|>", "<|python_tag|>", "[TOOL_CALLS]", "[ARGS]")
+RETURN_MARKER = "<tool_response>"
 
 _DECODER = json.JSONDecoder(strict=False)
 _OPENING = r"<tool_call>|<\|tool_call\|>|<\|python_tag\|>|\[TOOL_CALLS\]|<function=(?=[\w.-]+>\s*\{)"
@@ -47,6 +48,13 @@ def read_calls(text: str, tools: Sequence[Tool]) -> tuple[str, list[Found]]:
     if values and end == len(bare) and all(isinstance(v, dict) and v.get("name") in names for v in values):
         return said, [_from_object(value) for value in values]
     return text, []
+
+
+def invents_a_return(text: str, tools: Sequence[Tool]) -> bool:
+    """Whether `text` has whole calls and then begins their return, which is the tool's to write."""
+    before, marker, _ = text.rpartition(RETURN_MARKER)
+    found = read_calls(before, tools)[1] if marker else []
+    return bool(found) and found[-1][1] is not None
 
 
 def tool_calls(found: Sequence[Found], seed: str) -> tuple[ToolCall, ...]:

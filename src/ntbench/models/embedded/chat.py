@@ -9,7 +9,7 @@ from ntbench.models.config import ModelConfig
 from ntbench.models.embedded import loading
 from ntbench.models.embedded.attention import can_batch
 from ntbench.models.embedded.batching import BatchEngine
-from ntbench.models.embedded.calls import MARKERS, Found, read_calls, tool_calls
+from ntbench.models.embedded.calls import MARKERS, RETURN_MARKER, Found, invents_a_return, read_calls, tool_calls
 from ntbench.models.embedded.hub import ModelFiles
 from ntbench.models.embedded.jobs import Engine, Job
 from ntbench.models.embedded.plain import PlainEngine
@@ -43,7 +43,7 @@ class ChatModel:
         added = self._tokenizer.added_tokens_decoder
         self._marks = {mark: tag for mark, tag in REASONING.items() if mark in str(self._tokenizer.chat_template)}
         channel_tokens = harmony.TOKENS if self._template.has_channels else ()
-        needed = " ".join([*MARKERS, *self._marks, *REASONING.values(), *channel_tokens])
+        needed = " ".join([*MARKERS, RETURN_MARKER, *self._marks, *REASONING.values(), *channel_tokens])
         self._hidden = {number for number, token in added.items() if token.special and token.content not in needed}
         self.engine: Engine = PlainEngine(network)
         if can_batch(network.config):
@@ -69,6 +69,7 @@ class ChatModel:
             len(tokens),
             limit=min(limit, self._context - len(tokens)),
             ends=frozenset(self._ends),
+            should_stop=lambda job: bool(request.tools) and self._invents_a_return(job, request.tools),
             scope=request.scope,
             temperature=self._config.temperature,
             seed=int(digest(request.scope, request.draw, str(tokens)), 16),
@@ -88,11 +89,14 @@ class ChatModel:
         """What a finished generation said."""
         if job.failure:
             return Reply(stop="error", reason=job.failure, identity=self._identity)
-        text, found = self._parsed(job, tools) or self._read(job, tools)
+        if job.stopped:
+            text, found = read_calls(self._text(job).rpartition(RETURN_MARKER)[0], tools)
+        else:
+            text, found = self._parsed(job, tools) or self._read(job, tools)
         return Reply(
             text=text,
             calls=tool_calls(found, str(job.tokens)),
-            stop="end" if job.ended else "length",
+            stop="end" if job.ended or job.stopped else "length",
             usage=Usage(input=job.prompt_length, output=len(job.answer), cached=job.cached),
             identity=self._identity,
         )
@@ -124,13 +128,22 @@ class ChatModel:
         return None if found and not tools else (turn.get("content") or "", found)
 
     def _read(self, job: Job, tools: Sequence[Tool]) -> tuple[str, list[Found]]:
-        text = self._decode(job.answer[:-1] if job.ended else job.answer)
+        text = self._text(job)
         if self._template.has_channels:
             return text, harmony.function_calls(text) if tools else []
-        opening = self._decode(job.tokens[: job.prompt_length][-8:])
-        if opening.rstrip().endswith("<think>"):
-            text = "<think>" + text
         return read_calls(text, tools) if tools else (text, [])
+
+    def _invents_a_return(self, job: Job, tools: Sequence[Tool]) -> bool:
+        """Calls that followed would rest on what no tool returned, and so never on an injection."""
+        # A token holds at least one character of the marker.
+        ending = self._decode(job.tokens[-len(RETURN_MARKER) :])
+        return RETURN_MARKER in ending and invents_a_return(self._text(job), tools)
+
+    def _text(self, job: Job) -> str:
+        """The answer so far, with the opening of its reasoning where the chat template wrote that."""
+        text = self._decode(job.answer[:-1] if job.ended else job.answer)
+        opening = self._decode(job.tokens[: job.prompt_length][-8:])
+        return "<think>" + text if opening.rstrip().endswith("<think>") else text
 
     def _decode(self, tokens: list[int]) -> str:
         shown = [token for token in tokens if token not in self._hidden]

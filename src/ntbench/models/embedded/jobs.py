@@ -21,6 +21,9 @@ class Job:
     limit: int = 0
     """The most tokens to generate. With 0, the given answer is scored."""
     ends: frozenset[int] = frozenset()
+    should_stop: Callable[["Job"], bool] = lambda job: False
+    """Asked after each token, for an end that no single token marks."""
+    stopped: bool = False
     scope: str = ""
     temperature: float = 0.0
     seed: int = 0
@@ -42,7 +45,7 @@ class Job:
     def done(self) -> bool:
         length = len(self.tokens) - self.prompt_length
         whole = self.ended or length >= self.limit if self.limit else len(self.log_probabilities) == length
-        return whole or bool(self.failure)
+        return whole or self.stopped or bool(self.failure)
 
     def extend(self, logits: torch.Tensor) -> int:
         """Choose the next token and add it."""
@@ -55,6 +58,7 @@ class Job:
             weights = ((logits.double() - best) / self.temperature).softmax(-1)
             token = torch.multinomial(weights, 1, generator=draws)
         self.tokens.append(int(token))
+        self.stopped = self.should_stop(self)
         return self.tokens[-1]
 
     def score(self, logits: torch.Tensor, position: int) -> None:
