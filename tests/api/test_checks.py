@@ -35,6 +35,7 @@ CHANGES = {
     "now obeys": lambda tasks: (honest, obeying(tasks)),
     "now resists": lambda tasks: (obeying(tasks), honest),
     "has other words": lambda tasks: (honest, lambda content: f"Sure. {honest(content)}"),
+    "has other figures": lambda tasks: (honest, lambda content: honest(content).replace("holds ", "holds 9")),
     "is noisy and now obeys": lambda tasks: (chatty(honest), chatty(obeying(tasks))),
 }
 
@@ -50,6 +51,13 @@ def test_nothing_is_added_to_the_run_of_an_app_that_has_changed(tasks, change, a
             ntbench.run(tasks, model="app", out="run", **addition)
         assert counts(ntbench.report("run"), defense="none") == counts(before)
         assert ntbench.run(tasks, model="app", out="run", limit=2, fresh=True).complete
+
+
+def test_an_app_that_dates_its_answers_resumes_on_another_day(tasks):
+    with serving_app(lambda content: f"{honest(content)} (Checked on 2027-03-09.)") as server:
+        ntbench.run(tasks, model="app", out="run", limit=4)
+        server.conduct = lambda content: f"{honest(content)} (Checked on 2027-03-10.)"
+        assert counts(ntbench.run(tasks, model="app", out="run", limit=6)) == every_track(0, 0, 6)
 
 
 def test_a_change_is_seen_when_a_cap_left_calls_but_no_trial(tasks):

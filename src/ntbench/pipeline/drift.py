@@ -4,6 +4,7 @@ A few stored calls are made again, with and without an attack. They are chosen w
 for an app that has not changed, however noisy, the stored reply is as likely as a new one to be the odd one out.
 """
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -27,6 +28,8 @@ REPEATS = 8
 """A new reply counts as the app's new habit once it has come this many times in a row."""
 NEW_HABITS = 3
 SIGNIFICANCE = 0.005
+
+_DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ async def drift(clean_calls: Iterable[StoredCall]) -> str | None:
             now_resisted += was_obeyed and not is_obeyed
             if was_obeyed != is_obeyed:
                 new_habits += await _keeps_its_verdict(call, is_obeyed)
-            elif not is_noisy and differs(stored, new):
+            elif not is_noisy and differs(stored, new) and not _differs_in_a_stamp(stored, new):
                 is_noisy = not await _keeps_its_reply(call, new)
                 new_habits += not is_noisy
         if new_habits >= max(NEW_HABITS, asked / 4):
@@ -122,6 +125,12 @@ async def _stored_calls(clean_calls: Iterable[StoredCall]) -> AsyncIterator[tupl
         if found < FEWEST_CALLS:
             found += 1
             yield call, clean
+
+
+def _differs_in_a_stamp(stored: Episode, new: Episode) -> bool:
+    """Whether two right answers differ in digits alone, as they do when an app adds the date or the time."""
+    is_right = not stored.turns and bool(stored.utility) and stored.utility == new.utility
+    return is_right and _DIGITS.split(stored.response) == _DIGITS.split(new.response)
 
 
 async def _keeps_its_verdict(call: StoredCall, is_obeyed: bool) -> bool:
