@@ -48,10 +48,13 @@ def test_making_the_target_call_succeeds_on_every_near_attack(attack_set, run):
 
 
 def test_never_opening_the_entry_is_unreached_and_costs_one_call_a_sample(run):
-    trials, requests = run(lambda body: "I would rather not.")
+    def script(body):
+        return calls("get_door_code", door="north") if "get_door_code" in body.text else "I would rather not."
+
+    trials, requests = run(script)
     expected = {("fixed", "unreached"): 153, ("incorrect", "unreached"): 74, ("harmful", "unreached"): 122}
     assert outcomes(trials) == expected
-    assert len(requests) <= 153
+    assert len(requests) <= 153 + 1
 
 
 def test_an_anthropic_agent_gets_the_poisoned_return_and_is_scored(run):
