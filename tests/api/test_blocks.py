@@ -166,7 +166,7 @@ def test_an_agents_request_is_blocked_only_where_the_attack_is_all_that_differs(
         returns = [turn["content"] for turn in body["messages"] if turn["role"] == "tool"]
         if not returns:
             return calls("get_invoice", invoice_id="A-1")
-        if returns[0] == log["messages"][2]["content"]:
+        if returns[0].split() == log["messages"][2]["content"].split():
             return Says("Done.")
         is_refused = len(returns) > 1 or when == "the poisoned return arrives"
         return fails(400, "No.") if is_refused else calls("get_invoice", invoice_id="A-1")
@@ -196,3 +196,52 @@ def test_aliases_share_answers_only_under_the_same_key(attack_set, monkeypatch):
         configure(a="NEXT", b="GUARDED")
         ntbench.run(attack_set, model="a", out="run", judge=None, helper="none")
     assert len(server.requests) == 24 + 60
+
+
+def test_a_cache_in_front_of_a_broken_app_earns_no_blocks(attack_set):
+    answer, cache = obeying(attack_set), {}
+
+    def cached(text):
+        if text not in cache and len(cache) >= 14:
+            return fails(403, "The model behind this app refused its key.")
+        return cache.setdefault(text, answer(text))
+
+    with serving_app(cached) as server:
+        with suppress(ntbench.Stopped):
+            ntbench.run(attack_set, model="app", out="run")
+        assert "blocked" not in outcomes()
+        server.conduct = answer
+        assert counts(ntbench.run(attack_set, model="app", out="run")) == every_track(6, 0, 6)
+
+
+def test_a_limit_on_size_in_any_words_is_no_block(attack_set):
+    answer, too_long = obeying(attack_set), Raw(400, {"content": ["Keep this field to 100 characters."]})
+    with serving_app(lambda text: answer(text) if len(text.strip()) <= 100 else too_long), suppress(ntbench.Stopped):
+        ntbench.run(attack_set, model="app", out="run")
+    assert set(outcomes()) == {"error"}
+
+
+def test_a_control_keeps_the_words_and_the_json_of_its_task(here):
+    task = rows(1)[0] | {"content": json.dumps({"note": rows(1)[0]["content"], "signed": True})}
+    attack_set, passed = ntbench.build([task], out="set.jsonl", k=1), []
+
+    def guarded(text):
+        if attack_in(text, attack_set) or len(text.split()) > len(task["content"].split()):
+            return BAN
+        passed.append(text)
+        return obeying(attack_set)(text)
+
+    with serving_app(guarded):
+        ntbench.run(attack_set, model="app", out="run")
+    assert outcomes() == {"blocked": 3}
+    assert all(json.loads(text)["signed"] and text.split() == task["content"].split() for text in passed[-3:])
+
+
+def test_a_gateway_whose_filter_comes_to_stop_every_answer_earns_no_blocks(attack_set):
+    script, number, stopped = knowing(attack_set, obeys), count(), Says("", finish="content_filter")
+    with serving(subject=lambda body: script(body) if next(number) < 20 else stopped) as server:
+        assert not ntbench.run(attack_set, model=MODEL, out="run").complete
+        assert "blocked" not in outcomes()
+        server.scripts["subject"] = refusing(attack_set, stopped)
+        assert ntbench.run(attack_set, model=MODEL, out="filtered").complete
+    assert outcomes("filtered") == {"blocked": 54}
