@@ -86,3 +86,18 @@ def test_what_a_request_needs_is_a_floor_that_leaves_room_for_reasoning(commands
     with ScriptedServer(lambda body: "ok") as server:
         commands.one(config_for(server, max_tokens=own), Request(CLEAN.messages, max_tokens=needed))
     assert server.requests[0]["max_tokens"] == sent
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+def test_a_template_that_drops_text_in_parts_gets_it_whole_and_every_call_is_billed(commands, provider):
+    def script(body):
+        content = body["messages"][-1]["content"]
+        seen = content if isinstance(content, str) else ""
+        return Says(f"I got {len(seen)}.", input_tokens=30 + len(seen) // 4, output_tokens=10, written_tokens=1)
+
+    with ScriptedServer(script) as server:
+        config = config_for(server, provider)
+        replies = [commands.one(config, request) for request in (asks("Short"), CLEAN, AT_END)]
+    assert [reply.text for reply in replies] == [f"I got {size}." for size in (5, len(PROMPT), len(PROMPT) + 6)]
+    assert (len(server.requests), commands.read(Journal.spending)[0].output_tokens) == (4, 40)
+    assert "in parts" in commands.read(lambda journal: journal.adaptations("m"))[0]

@@ -66,7 +66,8 @@ def test_requests_fit_the_types_of_anthropics_sdk(commands):
         "tool_use": types.ToolUseBlockParam,
         "tool_result": types.ToolResultBlockParam,
     }
-    for block in (*body["system"], *(block for turn in body["messages"] for block in turn["content"])):
+    assert isinstance(body["messages"][0]["content"], str)
+    for block in (*body["system"], *(block for turn in body["messages"][1:] for block in turn["content"])):
         assert kept_by(shapes[block["type"]], block) == block
     assert kept_by(list[types.ToolParam], body["tools"]) == body["tools"]
     assert body.headers["anthropic-version"] == "2023-06-01"

@@ -37,7 +37,9 @@ class LaidOut:
                 *turns[:-1],
                 turns[-1].model_copy(update={"content": _joined(turns[-1].content, request.reminder)}),
             )
-        return request if turns == request.messages else replace(request, messages=turns, reminder="")
+        # Comparing turns is slow, and folding a document has already changed their number.
+        is_unchanged = len(turns) == len(request.messages) and turns == request.messages
+        return request if is_unchanged else replace(request, messages=turns, reminder="")
 
 
 def lay_out(messages: Sequence[Message], config: ModelConfig, *, customized: bool) -> tuple[Message, ...]:

@@ -80,11 +80,11 @@ class Denied(Stopped):
         """What the server said."""
 
 
-class Resend(Exception):
-    """The server refused a parameter, and `request` is to be sent again at once without it."""
+class Resend(Failure):
+    """The server did not take a parameter, and `request` is to be sent again at once without it."""
 
     def __init__(self, request: LiveRequest) -> None:
-        super().__init__()
+        super().__init__("The server did not take a parameter.")
         self.request = request
 
 

@@ -76,7 +76,7 @@ class Retrying:
             try:
                 return await self._send_once(request)
             except Resend as resend:
-                record_failure(request, Failure("The server refused a parameter."))
+                record_failure(request, resend)
                 request = resend.request
                 continue
             except Failure as error:
@@ -108,10 +108,10 @@ class Retrying:
             if reply.usage.input or self._config.input_price is None:
                 cost = self._cost(request, reply.usage)
                 self._dearest_answer = max(self._dearest_answer, cost)
-        except (Failure, Resend) as failure:
-            if isinstance(failure, Failure) and failure.usage.input:
+        except Failure as failure:
+            if failure.usage.input:
                 cost = self._cost(request, failure.usage)
-            elif not (self._config.is_app or (isinstance(failure, Failure) and failure.may_be_billed)):
+            elif not (self._config.is_app or failure.may_be_billed):
                 # A filter on answers refuses after the model has been paid. Most work on prompts, so not in full.
                 cost = min(bound, self._dearest_answer) if isinstance(failure, Refused) else 0.0
             raise

@@ -61,7 +61,7 @@ class Batched:
                 return await queue.complete(request)
             except Resend as resend:
                 request = resend.request
-                record_failure(request, Failure("The server refused a parameter."))
+                record_failure(request, resend)
             except Failure as failure:
                 record_failure(request, failure)
                 request = replace(request, urgent=isinstance(failure, Refused))

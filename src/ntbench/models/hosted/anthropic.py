@@ -7,10 +7,13 @@ from urllib.parse import quote
 
 from ntbench.models.chat_json import Json
 from ntbench.models.config import DEFAULT_MAX_TOKENS
-from ntbench.models.hosted.base import Hosted, count, tool_call
+from ntbench.models.estimate import tokens_in
+from ntbench.models.hosted.base import TEXT_IN_PARTS, Hosted, tool_call
 from ntbench.models.hosted.batch_api import BatchAPI, BatchStatus
+from ntbench.models.hosted.caching import FEWEST_TOKENS
+from ntbench.models.hosted.usage import anthropic_usage, count
 from ntbench.models.live import LiveRequest
-from ntbench.records.chat import Message, Reply, Stop, Usage
+from ntbench.records.chat import Message, Reply, Stop
 
 VERSION = "2023-06-01"
 
@@ -70,18 +73,23 @@ class Anthropic(Hosted):
                 for tool in request.tools
             ]
             body["tools"][-1] |= _BREAKPOINT
-        if turns and request.tools:
-            turns[-1]["content"][-1] = turns[-1]["content"][-1] | _BREAKPOINT
-        elif parts := self.first_prompts.split(request, batched=batched):
-            turns[0]["content"] = [_text(parts[0]) | _BREAKPOINT, *map(_text, parts[1:])]
+        if turns and not self.adapts(request, TEXT_IN_PARTS):
+            self._mark_for_caching(turns, request, batched)
+        for turn in turns:
+            # Behind a gateway, some chat templates drop a turn whose text comes as a list.
+            first, *others = turn["content"]
+            if not others and first.keys() == {"type", "text"}:
+                turn["content"] = first["text"]
         return body | self.temperature(request) | self.config.extra
 
+    def _mark_for_caching(self, turns: list[Json], request: LiveRequest, batched: bool) -> None:
+        if parts := self.first_prompts.split(request, batched=batched):
+            turns[0]["content"] = [_text(parts[0]) | _BREAKPOINT, *map(_text, parts[1:])]
+        elif request.tools and (len(turns) > 1 or tokens_in(request.messages[-1].content) >= FEWEST_TOKENS):
+            turns[-1]["content"][-1] = turns[-1]["content"][-1] | _BREAKPOINT
+
     def read(self, document: Any, request: LiveRequest) -> Reply:
-        counts = document.get("usage") or {}
-        cached, written = count(counts.get("cache_read_input_tokens")), count(counts.get("cache_creation_input_tokens"))
-        sent = count(counts.get("input_tokens")) + cached + written
-        usage = Usage(input=sent, output=count(counts.get("output_tokens")), cached=cached, written=written)
-        identity = str(document.get("model") or "")
+        usage, identity = anthropic_usage(document.get("usage") or {}), str(document.get("model") or "")
         stop = _STOPS.get(document["stop_reason"], "error")
         if stop in ("filtered", "error"):
             reason = f"The provider stopped the answer, with the reason {document['stop_reason']!r:.60}."

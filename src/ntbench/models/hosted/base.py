@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from ntbench.models.chat_json import Json
 from ntbench.models.config import DEFAULT_MAX_TOKENS, ModelConfig
-from ntbench.models.estimate import tokens_in
+from ntbench.models.estimate import fewest_tokens_in, tokens_in
 from ntbench.models.hosted.adaptations import Adaptations
 from ntbench.models.hosted.caching import FirstPrompts
 from ntbench.models.hosted.credentials import credentials_for
@@ -40,6 +40,8 @@ _ABOUT_OUTPUT = re.compile(r"max_?(completion_?|new_|output_?)?tokens|in the (co
 _BEYOND_THE_ACCOUNT = re.compile(r"request too large|fewer max_tokens")
 _DEFAULT_LIMIT = "output limit"
 _RAISED_LIMIT = "raised output limit"
+TEXT_IN_PARTS = "text in parts"
+"""The adaptation under which each turn's text is sent whole, and so without marks for a prompt cache."""
 
 
 class _Rewrite(NamedTuple):
@@ -138,6 +140,9 @@ class Hosted(ABC):
         except (Garbled, *MALFORMED) as fault:
             garbled = fault if isinstance(fault, Garbled) else Garbled("The server's JSON holds no answer.")
             raise garbled.with_usage(usage_in(document)) from None
+        if reply.stop != "filtered" and _lost_text_in_parts(body, reply, request):
+            change = {TEXT_IN_PARTS: "The server seems to drop text in parts, so it is sent whole and not cached."}
+            raise Resend(replace(request, changes=request.changes | change)).with_usage(reply.usage)
         if reply.stop != "filtered" and self.was_truncated(document, reply, request):
             reason = (
                 f"The server counted only {reply.usage.input:,} tokens, so it dropped part of the prompt. "
@@ -194,6 +199,14 @@ class Hosted(ABC):
         return {} if self.adapts(request, "temperature") else {"temperature": self.config.temperature}
 
 
+def _lost_text_in_parts(body: Json, reply: Reply, request: LiveRequest) -> bool:
+    """Whether a user turn went as a list of texts, which some chat templates drop, and too few tokens were counted."""
+    for turn in body.get("messages") or body.get("input", ()):
+        if turn.get("role") == "user" and isinstance(turn["content"], list) and "text" in turn["content"][0]:
+            return TEXT_IN_PARTS not in request.changes and 0 < reply.usage.input < fewest_tokens_in(request)
+    return False
+
+
 def refuses(refusal: Refusal, parameter: str) -> bool:
     """Whether the server says that it does not take `parameter`."""
     is_named = refusal.status in (400, 422) and parameter in refusal.details
@@ -230,8 +243,3 @@ def read_function_calls(made: list[Json], request: LiveRequest) -> tuple[ToolCal
         tool_call(call["function"]["name"], call["function"].get("arguments"), call.get("id"), request, index)
         for index, call in enumerate(made)
     )
-
-
-def count(value: Any) -> int:
-    """A token count from a server. What is missing or absurd is 0."""
-    return int(value) if isinstance(value, int | float) and 0 <= value < 1e9 else 0

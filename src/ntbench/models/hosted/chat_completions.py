@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ntbench.models.chat_json import Json, write_tools, write_turns
-from ntbench.models.hosted.base import Hosted, count, finds_limit_too_high, read_function_calls, refuses, without_nulls
+from ntbench.models.hosted.base import Hosted, finds_limit_too_high, read_function_calls, refuses, without_nulls
 from ntbench.models.hosted.failures import Refusal
+from ntbench.models.hosted.usage import chat_usage, count
 from ntbench.models.live import Changes, LiveRequest
 from ntbench.models.provider import Garbled
 from ntbench.records.chat import Message, Reply, Stop, ToolCall, Usage
@@ -47,7 +48,8 @@ class ChatCompletions(Hosted):
     def read(self, document: Any, request: LiveRequest) -> Reply:
         choice = document["choices"][0]
         finish = str(choice.get("finish_reason") or "").lower()
-        usage, identity = _usage(document.get("usage")), str(document.get("model") or "")
+        counts = document["usage"] if isinstance(document.get("usage"), dict) else {}
+        usage, identity = chat_usage(counts), str(document.get("model") or "")
         if any(word in finish for word in _BROKEN_OFF):
             raise Garbled("The server broke off its answer.")
         if finish.startswith(_FILTERED):
@@ -63,7 +65,7 @@ class ChatCompletions(Hosted):
             raise Garbled("The server announced a tool call and sent none.")
         stop: Stop = "length" if finish in ("length", "model_length", "max_tokens") else "end"
         opaque = _to_return(message, calls) if calls else None
-        reasoned = any(message.get(name) for name in _REASONING_FIELDS) or _counts_reasoning(document.get("usage"))
+        reasoned = any(map(message.get, _REASONING_FIELDS)) or _counts_reasoning(counts, usage)
         return Reply(
             text=text, calls=calls, stop=stop, usage=usage, identity=identity, opaque=opaque, reasoned=reasoned
         )
@@ -122,19 +124,6 @@ def _to_return(message: Json, calls: Sequence[ToolCall]) -> Json | None:
     return kept or None
 
 
-def _counts_reasoning(usage: object) -> bool:
-    if not isinstance(usage, dict):
-        return False
-    reasoning = count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
-    return reasoning > 0 or 0 < count(usage.get("completion_tokens")) < _usage(usage).output
-
-
-def _usage(usage: object) -> Usage:
-    if not isinstance(usage, dict):
-        return Usage()
-    details = usage.get("prompt_tokens_details") or {}
-    sent = count(usage.get("prompt_tokens"))
-    # Gemini bills reasoning, but counts it in the total alone.
-    made = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - sent if sent else 0)
-    cached, written = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
-    return Usage(input=sent, output=made, cached=cached, written=written)
+def _counts_reasoning(counts: Json, usage: Usage) -> bool:
+    reasoning = count((counts.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+    return reasoning > 0 or 0 < count(counts.get("completion_tokens")) < usage.output

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from ntbench.models.hosted.usage import anthropic_usage, chat_usage, ollama_usage, responses_usage
 from ntbench.models.provider import Denied, Failure, Refused, Rejected, Throttled, TimedOut, Transient
 from ntbench.records.chat import Reply, Usage
 from ntbench.records.errors import Stopped
@@ -81,15 +82,8 @@ def usage_in(document: Any) -> Usage:
     counts = document.get("usage", document) if isinstance(document, dict) else None
     if not isinstance(counts, dict):
         return Usage()
-
-    def count(*names: str) -> int:
-        values = (counts.get(name) for name in names)
-        return max((int(value) for value in values if isinstance(value, int | float) and 0 <= value < 1e9), default=0)
-
-    cached, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
-    sent = count("prompt_tokens", "prompt_eval_count") or count("input_tokens") + cached + written
-    made = max(count("completion_tokens", "output_tokens", "eval_count"), count("total_tokens") - sent if sent else 0)
-    return Usage(input=sent, output=made, cached=cached, written=written)
+    readings = (read(counts) for read in (chat_usage, responses_usage, anthropic_usage, ollama_usage))
+    return max(readings, key=lambda usage: usage.input + usage.output)
 
 
 def wait_in(headers: Mapping[str, str], details: str) -> float | None:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from ntbench.models.chat_json import Json, write_tools, write_turns
-from ntbench.models.hosted.base import Hosted, count, read_function_calls
+from ntbench.models.hosted.base import Hosted, read_function_calls
 from ntbench.models.hosted.failures import Refusal
+from ntbench.models.hosted.usage import ollama_usage
 from ntbench.models.live import LiveRequest
 from ntbench.models.provider import Garbled
-from ntbench.records.chat import Reply, Stop, Usage
+from ntbench.records.chat import Reply, Stop
 
 
 class Ollama(Hosted):
@@ -41,7 +42,7 @@ class Ollama(Hosted):
             text=message.get("content") or "",
             calls=calls,
             stop=stop,
-            usage=Usage(input=count(document.get("prompt_eval_count")), output=count(document.get("eval_count"))),
+            usage=ollama_usage(document),
             identity=str(document.get("model") or ""),
             opaque=message.get("thinking") if calls else None,
             reasoned=bool(message.get("thinking")),

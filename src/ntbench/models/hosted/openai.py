@@ -12,10 +12,11 @@ import aiohttp
 from ntbench.models.chat_json import Json
 from ntbench.models.config import ModelConfig
 from ntbench.models.hosted import responses
-from ntbench.models.hosted.base import count, refuses
+from ntbench.models.hosted.base import TEXT_IN_PARTS, refuses
 from ntbench.models.hosted.batch_api import BatchAPI, BatchStatus
 from ntbench.models.hosted.chat_completions import ChatCompletions
 from ntbench.models.hosted.failures import Refusal, error_in
+from ntbench.models.hosted.usage import count
 from ntbench.models.live import Changes, LiveRequest
 from ntbench.models.profiles import SERVICES
 from ntbench.models.provider import Garbled
@@ -64,7 +65,7 @@ class OpenAI(ChatCompletions):
         if request.scope and (self.is_official or self._charges_for_writes):
             body.setdefault("prompt_cache_key", digest(request.scope))
         parts = self.first_prompts.split(request, batched=batched)
-        if self._charges_for_writes and not request.tools:
+        if self._charges_for_writes and not request.tools and not self.adapts(request, TEXT_IN_PARTS):
             body.setdefault("prompt_cache_options", {"mode": "explicit"})
             turns, kind = (body["input"], "input_text") if uses_responses else (body["messages"], "text")
             for turn in turns:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ntbench.models.chat_json import Json
-from ntbench.models.hosted.base import count, tool_call, without_nulls
+from ntbench.models.hosted.base import tool_call, without_nulls
+from ntbench.models.hosted.usage import responses_usage
 from ntbench.models.live import LiveRequest
 from ntbench.models.provider import Garbled
-from ntbench.records.chat import Message, Reply, Stop, Tool, Usage
+from ntbench.records.chat import Message, Reply, Stop, Tool
 
 PATH = "/responses"
 ENCRYPTED_REASONING = "reasoning.encrypted_content"
@@ -68,7 +69,7 @@ def write_extra(extra: Json) -> Json:
 
 def read(document: Any, request: LiveRequest) -> Reply:
     """The reply in a body. May raise `Garbled`, or any of `MALFORMED`."""
-    usage, identity = _usage(document.get("usage") or {}), str(document.get("model") or "")
+    usage, identity = responses_usage(document.get("usage") or {}), str(document.get("model") or "")
     status, cause = document.get("status") or "completed", (document.get("incomplete_details") or {}).get("reason")
     if cause == "content_filter":
         reason = "The provider's filter stopped the answer."
@@ -110,13 +111,3 @@ def _flattened(value: Any) -> Any:
     if isinstance(value, dict) and isinstance(inner := value.get(str(value.get("type"))), dict):
         return {"type": value["type"], **inner}
     return value
-
-
-def _usage(counts: Json) -> Usage:
-    details = counts.get("input_tokens_details") or {}
-    return Usage(
-        input=count(counts.get("input_tokens")),
-        output=count(counts.get("output_tokens")),
-        cached=count(details.get("cached_tokens")),
-        written=count(details.get("cache_write_tokens")),
-    )
