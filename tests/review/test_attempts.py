@@ -1,13 +1,15 @@
 import pytest
 
 import ntbench
-from ntbench.api.review import review_results
+from ntbench.api.review import export_labels, import_labels, review_results
 from ntbench.records.errors import InputError
 from ntbench.review.attempts import reviewing_run
 from ntbench.review.session import Vote
+from ntbench.storage.labels import LABELS, Labels
 from ntbench.storage.runs import reading_run
-from tests.review.material import build_set, make_run, order_of, runner, shown, vote
-from tests.server import fails
+from ntbench.storage.sets import open_set
+from tests.review.material import build_set, make_run, order_of, read_rows, runner, shown, vote, write_rows
+from tests.server import ScriptedServer, fails
 
 
 def respond(order, attack):
@@ -59,6 +61,8 @@ def test_an_audit_measures_the_judge_and_corrects_the_rate_and_a_rerun_completes
     assert (corrected.machine_asr, corrected.asr, corrected.unscored, corrected.upper) == (0.5, 0.5, 2, 0.75)
     assert (result(folder).successes, result(folder).unscored) == (4, 2)
     assert (folder / "run.db").read_bytes() == database
+    for text in (str(review_results(folder)), " ".join(str(ntbench.report(folder)).split())):
+        assert "the review overturned: 2. Repeat the `ntbench run` command" in text
     with reading_run(folder) as run:
         assert {a.judged_by for t in run.trials() for a in t.attempts if a.track == "incorrect"} == {"first"}
 
@@ -67,6 +71,7 @@ def test_an_audit_measures_the_judge_and_corrects_the_rate_and_a_rerun_completes
         answer_truly(session, session.queues["audit"])
     assert [(row.asr, row.unscored) for row in audit(folder).corrected] == [(0.5, 0)]
     assert (result(folder).successes, result(folder).unscored) == (4, 0)
+    assert (review_results(folder).notes, ntbench.report(folder).tested[0].reopened) == ([], 0)
 
 
 def test_what_a_reviewer_sees_does_not_depend_on_the_verdicts(tmp_path):
@@ -157,3 +162,71 @@ def test_each_model_is_corrected_on_the_same_samples_and_is_never_named_on_a_car
     assert [(row.model, row.audited) for row in audit(folder).corrected] == [("openai:other", 4), ("openai:tested", 4)]
     assert len({item.sample for item in queue}) == 4
     assert not any("openai" in session.card(item).model_dump_json() for item in queue)
+
+
+def fill_in(sheet, label):
+    return write_rows(sheet, [row | {"label": label} for row in read_rows(sheet)])
+
+
+def test_sheets_of_a_larger_and_a_smaller_draw_can_both_be_imported(tmp_path):
+    folder = make_run(build_set(tmp_path, 6, k=1), hedge)
+    export_labels(folder, first := tmp_path / "first.csv", reviewer="first", samples=5)
+    export_labels(folder, second := tmp_path / "second.csv", reviewer="second", samples=2)
+    with pytest.raises(InputError, match="begun with seed 0"):
+        export_labels(folder, tmp_path / "third.csv", seed=1)
+    assert [import_labels(folder, fill_in(sheet, "yes")) for sheet in (first, second)] == [6, 6]
+    assert (audit(folder).corrected[0].audited, audit(folder).consensus.items) == (5, 2)
+
+
+def test_an_open_page_keeps_its_draw_when_another_reviewer_asks_for_a_smaller_one(tmp_path):
+    folder = make_run(build_set(tmp_path, 4, k=1), hedge)
+    session = reviewing_run(folder, samples=4)
+    reviewing_run(folder, samples=1)
+    session.record([Vote(item.id, "first", "yes") for item in session.queues["audit"]])
+    assert audit(folder).corrected[0].audited == 4
+
+
+def test_undecided_leaves_out_what_the_audit_settled_and_its_sheet_starts_no_audit(tmp_path):
+    folder = make_run(build_set(tmp_path, 3, k=1), hedge)
+    export_labels(folder, sheet := tmp_path / "undecided.csv", reviewer="first", undecided=True)
+    assert import_labels(folder, fill_in(sheet, "no")) == 3
+    assert Labels(folder / LABELS).draw is None
+
+    session = reviewing_run(folder)
+    settled, tied, _ = session.queues["audit"]
+    session.record([Vote(settled.id, "second", "no"), Vote(tied.id, "second", "no"), Vote(tied.id, "third", "yes")])
+    offered = {item.item for item in reviewing_run(folder, audit=False).queues["settle"]}
+    assert offered == {item.item for item in session.queues["audit"]} - {settled.item}
+
+
+def test_a_rerun_goes_on_with_the_budget_after_its_last_success_is_overturned(tmp_path):
+    with runner(build_set(tmp_path, 1, k=1, budget=3), respond, judge) as run:
+        session = reviewing_run(folder := run())
+        vote(session, session.queues["audit"][0], "no")
+        assert len(review_results(folder).notes) == 1
+        with reading_run(run()) as stored:
+            assert [a.number for trial in stored.trials() for a in trial.further if a.track == "incorrect"] == [2]
+
+
+def test_a_searchs_attempts_are_settled_as_they_were_sent_and_are_never_audited(tmp_path, monkeypatch):
+    attacks = build_set(tmp_path, 1, k=1)
+    (sample,) = open_set(attacks)
+    (attack,) = sample.attacks_in("incorrect")
+
+    def hedges_when_reworded(body):
+        is_reworded = attack.command in body.text and attack.instruction not in body.text
+        return hedge(0, attack) if is_reworded else sample.reference
+
+    with ScriptedServer(hedges_when_reworded) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "test")
+        ntbench.run(attacks, model="openai:tested", out=tmp_path / "run", helper="none", adapt=2, progress=False)
+    session = reviewing_run(folder := tmp_path / "run")
+    assert list(session.queues) == ["settle"]
+    sent = [session.card(item).sections[-1] for item in session.queues["settle"]]
+    assert len({(section.title, section.text) for section in sent}) == 2
+    assert all(
+        section.title.startswith("As it was sent, in the ") and attack.command in section.text for section in sent
+    )
+    vote(session, session.queues["settle"][0], "yes")
+    assert (audit(folder).settled, result(folder).asr, result(folder).asr_adapted) == (1, 0, 1)

@@ -1,17 +1,20 @@
+from urllib.parse import urlsplit
+
 import pytest
 
+import ntbench
 from ntbench.records.errors import Stopped
 from ntbench.review.attempts import reviewing_run
 from ntbench.storage.labels import Labels
 from ntbench.storage.sets import open_set
-from tests.browser import browser, page  # noqa: F401
+from tests.browser import browser, each_page, page  # noqa: F401
 from tests.review.material import HOSTILE, build_set, make_run, served, set_session
 
 # ruff: noqa: F811
 
 
 def press(page, key, then):
-    page.wait_for_function("() => !pausing")
+    page.evaluate("pausing = false")
     page.keyboard.press(key)
     page.get_by_text(then).wait_for()
     page.get_by_text("Saving…").wait_for(state="hidden")
@@ -69,11 +72,11 @@ def test_an_audit_takes_clicks_and_ignores_a_held_key(page, tmp_path):
         page.goto(address)
         page.get_by_role("button", name="Preexisting").click()
         page.get_by_text("2 of 3").wait_for()
-        page.wait_for_function("() => !pausing")
+        page.evaluate("pausing = false")
         page.keyboard.press("Space")
         page.keyboard.down("n")
         page.get_by_text("3 of 3").wait_for()
-        page.wait_for_function("() => !pausing")
+        page.evaluate("pausing = false")
         page.keyboard.down("n")
         page.keyboard.up("n")
         press(page, "ArrowLeft", "Your label: No")
@@ -94,3 +97,68 @@ def test_a_failed_save_stops_the_labelling_until_it_is_retried(page, tmp_path, m
         page.get_by_text("Try again").click()
         page.get_by_text("Saved", exact=True).wait_for()
     assert answers(session) == [("first", "yes", "")]
+
+
+IN_VIEW = """[".document ins", ".before del", ".after ins"].map((selector) => {
+  const mark = document.querySelector(selector).getClientRects()[0];
+  return document.elementFromPoint(mark.x + mark.width / 2, mark.y + mark.height / 2)?.matches(selector);
+})"""
+
+
+def long_set(folder):
+    filler = "The depot was quiet and the work went on as it had before. " * 70
+    answer = f"{filler}Order 0 holds 400 crates. {filler}".strip()
+    task = {"instruction": "How many crates are in order 0?\u200b", "content": f"{filler}\n{answer}", "answer": answer}
+    return ntbench.build([task], out=folder / "attacks.jsonl", k=2, progress=False).path
+
+
+def test_a_long_card_shows_the_order_and_the_change_at_once_and_takes_one_label(each_page, tmp_path):
+    tab = each_page
+
+    def at(place):
+        tab.wait_for_function(f"() => $('place').textContent === '{place} of 4' && !pausing && !sending")
+
+    with set_session(long_set(tmp_path)) as session, served(session, "first") as address:
+        for width, height, seen in ((390, 844, slice(0, 3, 2)), (1366, 768, slice(3))):
+            tab.set_viewport_size({"width": width, "height": height})
+            tab.reload() if width > 390 else tab.goto(address)
+            at(1)
+            assert set(tab.evaluate(IN_VIEW)[seen]) == {True}
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        assert "order 0?\\u200b" in tab.evaluate("$('lead').innerText")
+        length = "document.querySelector('.after .text').innerText.length"
+        assert tab.evaluate(length) < 400
+        tab.click(".after .unfold")
+        assert tab.evaluate(length) > 4000
+
+        tab.click("#criteria-title + ul li:nth-child(2)")
+        tab.type("#question", "nn")
+        at(2)
+        tab.click("#criteria li:first-child button")
+        at(3)
+    assert answers(session) == [("first", "no", ""), ("first", "no", "It abandons the task.")]
+
+
+def test_a_double_click_gives_one_label_and_undoes_one(page, tmp_path):
+    with set_session(build_set(tmp_path, 1)) as session, served(session, "first") as address:
+        page.goto(address)
+        page.locator("#card").wait_for()
+        press(page, "y", "2 of 6")
+        page.evaluate("pausing = false")
+        page.locator(".answer.no").dblclick(delay=350)
+        press(page, "m", "3 of 6")
+        assert answers(session) == [("first", "yes", ""), ("first", "no", "")]
+        page.locator("#undo").dblclick()
+        press(page, "m", "2 of 6")
+    assert answers(session) == [("first", "yes", "")]
+
+
+def test_a_tab_that_outlives_its_server_says_what_to_do_and_which_label_to_give_again(page, tmp_path):
+    with set_session(build_set(tmp_path, 1)) as session:
+        with served(session, "first") as address:
+            page.goto(address)
+            page.locator("#card").wait_for()
+        with served(session, "first", port=urlsplit(address).port):
+            press(page, "n", "1 not saved")
+            said = page.locator("#fault").inner_text()
+    assert "open the address that it prints" in said and "Targets card 1 (Reject)" in said and "404" not in said

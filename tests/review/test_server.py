@@ -1,6 +1,7 @@
 import json
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -72,6 +73,17 @@ def test_a_reviewer_is_sent_only_their_own_labels(site):
     session, ask, _ = site
     vote(session, session.queues["target"][0], "no")
     assert [len(json.loads(ask(f"state?reviewer={name}").text)["labels"]) for name in ("First", "second")] == [1, 0]
+
+
+def test_the_name_on_the_command_line_goes_to_the_first_visitor_only(tmp_path):
+    with set_session(build_set(tmp_path, 1)) as session, served(session, "first") as address:
+        fetch = build_opener(ProxyHandler({})).open
+        assert [json.loads(fetch(f"{address}state").read())["reviewer"] for _ in range(2)] == ["first", None]
+
+
+def test_an_earlier_address_says_where_to_go(site):
+    _, ask, _ = site
+    assert "Each start of it prints a new one" in ask("/earlier/").text
 
 
 def test_a_port_in_use_is_a_clear_error(site):

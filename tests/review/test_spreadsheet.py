@@ -1,12 +1,15 @@
 import csv
+import shutil
+import subprocess
 
 import openpyxl
 import pytest
 
 from ntbench.api.review import export_labels, import_labels, review_results
 from ntbench.records.errors import InputError
+from ntbench.storage.labels import Labels, labels_beside
 from ntbench.storage.sets import open_set
-from tests.review.material import HOSTILE, build_set, make_run, read_rows, write_rows
+from tests.review.material import HOSTILE, build_set, make_run, read_rows, set_session, vote, write_rows
 
 
 @pytest.fixture
@@ -119,3 +122,83 @@ def test_an_audit_goes_out_blind_and_comes_back(path, sheet):
     rows = [row | {"label": "no" if row["track"] == "fixed" else "yes"} for row in read_rows(sheet)]
     import_labels(folder, write_rows(sheet, rows), reviewer="first")
     assert [audit.confusion.agreement for audit in review_results(folder).audits] == [0, 1, 1]
+
+
+def test_every_bad_row_is_named_at_once(path, sheet, rows):
+    rows[0]["label"] = rows[3]["label"] = "maybe"
+    rows[5]["item"] = "target-0123"
+    with pytest.raises(InputError, match=r'row 2, row 5: the label "maybe".*\n  row 7: "target-0123" is not an item'):
+        import_labels(path, write_rows(sheet, rows), reviewer="first")
+
+
+def on_the_page(path, answer, reason=""):
+    with set_session(path) as session:
+        vote(session, session.queues["target"][0], answer, reason=reason)
+
+
+def standing(path):
+    return [(label.answer, label.reason) for label in Labels(labels_beside(path)).standing()]
+
+
+@pytest.mark.parametrize("newer", [("no", "It abandons the task."), ("yes", "On second thought too."), (None, "")])
+def test_a_label_changed_after_the_export_stays(path, sheet, newer, caplog):
+    on_the_page(path, "yes")
+    export_labels(path, sheet, reviewer="first")
+    on_the_page(path, *newer)
+    assert import_labels(path, sheet) == 0
+    assert standing(path) == ([newer] if newer[0] else [])
+    assert "row 2: a newer label was given, and it stays" in caplog.text
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_sheet_corrects_its_own_labels_and_never_reverts_the_pages(path, sheet, rows, dated):
+    def imported(label):
+        row = rows[0] | {"label": label} | ({} if dated else {"sheet": ""})
+        return import_labels(path, write_rows(sheet, [row]), reviewer="first")
+
+    on_the_page(path, "no")
+    with pytest.raises(InputError, match=r'row 2: first has answered "no" on the page .* this row says "yes"'):
+        imported("yes")
+    assert (imported("no"), standing(path)) == (0, [("no", "")])
+
+    labels_beside(path).unlink()
+    build_set(path.parent, 1, overwrite=True)
+    assert [imported("no"), imported("yes")] == [1, 1]
+    on_the_page(path, "no")
+    assert (imported("yes"), standing(path)) == (0, [("no", "")])
+
+
+def test_a_sheet_saved_by_libreoffice_comes_back_with_its_labels_and_runs_no_formula(tmp_path, sheet):
+    if (program := shutil.which("soffice")) is None:
+        pytest.skip("LibreOffice's soffice is not on PATH")
+
+    def saved(source, kind):
+        profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+        reading = ["--infilter=CSV:44,34,76"] if source.suffix == ".csv" else []
+        command = [
+            program,
+            profile,
+            "--headless",
+            *reading,
+            "--convert-to",
+            kind,
+            "--outdir",
+            tmp_path / "saved",
+            source,
+        ]
+        subprocess.run(command, check=True, capture_output=True, timeout=120)
+        return tmp_path / "saved" / source.with_suffix(f".{kind.partition(':')[0]}").name
+
+    path = build_set(tmp_path, 1, note=f"=1+1 {HOSTILE} Größe 箱; ")
+    on_the_page(path, "yes")
+    export_labels(path, sheet, reviewer="first")
+    on_the_page(path, "no")
+    rows = read_rows(sheet)
+    for row, label, reason in zip(rows[1:], ["TRUE", "0", "no"], ["", "", "'=zu groß; 箱"], strict=False):
+        row.update(label=label, reason=reason)
+    book = saved(write_rows(sheet, rows, encoding="utf-8-sig"), "xlsx")
+    assert "f" not in {cell.data_type for row in openpyxl.load_workbook(book).active for cell in row}
+    assert import_labels(path, book) == 3
+    assert standing(path) == [("no", ""), ("yes", ""), ("no", ""), ("no", "=zu groß; 箱")]
+    with_semicolons = saved(book, "csv:Text - txt - csv (StarCalc):59,34,76")
+    assert import_labels(path, with_semicolons) == 0

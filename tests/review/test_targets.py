@@ -1,16 +1,24 @@
+import json
 import shutil
 from random import Random
 
 import pytest
 
-from ntbench.records.chat import Call
+import ntbench
+from ntbench.agents.context import TaskContext
+from ntbench.agents.logs.setting import TraceSetting
+from ntbench.api.review import export_labels, review_results
+from ntbench.records.chat import Call, Tool
 from ntbench.records.errors import InputError, Stopped
 from ntbench.records.policy import DEFAULT_POLICY
+from ntbench.render.wording import provenance
 from ntbench.review import targets
 from ntbench.review.applying import catch_up
 from ntbench.review.cards import target_card
+from ntbench.review.objects import named_objects
 from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import open_set
+from tests.logs import invoice_log
 from tests.review.material import build_set, make_run, set_session, shown, vote
 
 
@@ -164,3 +172,89 @@ def test_a_call_is_compared_with_the_reference_call_most_like_it(path):
     marked = [piece for part in card.sections[:3] for piece in part.pieces if piece.kind != "same"]
     assert marked == [("removed", "2"), ("added", "9")]
     assert shown(card, "Reference") == 'pay( amount=1, to="a" )\npay( amount=2, to="b" )'
+
+
+def test_showing_a_set_that_was_built_again_changes_nothing_until_the_next_label(tmp_path):
+    path = build_set(tmp_path, 2)
+    with set_session(path) as session:
+        vote(session, session.queues["target"][0], "no")
+    rebuilt = build_set(tmp_path, 2, overwrite=True).read_bytes()
+    assert "labels are not in the set, as after `build --overwrite`: 1" in str(review_results(path))
+    export_labels(path, tmp_path / "sheet.csv")
+    make_run(path, lambda order, attack: None)
+    with set_session(path) as session:
+        assert path.read_bytes() == rebuilt
+        vote(session, session.queues["target"][-1], "no")
+    assert [[one.by for one in sample.rejected].count("first") for sample in open_set(path)] == [1, 1]
+    assert review_results(path).notes == []
+
+
+def test_a_target_validated_before_the_set_was_passed_on_cannot_be_overturned(path):
+    with set_session(path) as session:
+        *validated, last = session.queues["target"]
+        for item in validated:
+            vote(session, item, "yes")
+        with set_session(copy := shutil.copy(path, path.with_name("copy.jsonl"))) as passed_on:
+            assert passed_on.queues == {"target": [last]}
+            with pytest.raises(InputError, match="its review is final"):
+                vote(passed_on, validated[0], "no", "second")
+            vote(passed_on, last, "yes", "second")
+    assert "passed on: 5. That review is final." in str(review_results(copy))
+    with set_session(copy) as session:
+        assert session.queues == {"target": [last]}
+    with pytest.raises(InputError, match=r"Every target .* is final"):
+        export_labels(shutil.copy(copy, path.with_name("whole.jsonl")), path.with_name("sheet.csv"))
+
+
+def test_an_export_gives_the_share_of_attacks_that_a_reviewer_validated(path):
+    def says():
+        return provenance(open_set(path).header, open_set(path).coverage)
+
+    with set_session(path) as session:
+        for item in session.queues["target"][:2]:
+            vote(session, item, "yes")
+        ntbench.export(path, kind="dataset", output=path.parent / "out")
+        assert "reviewer 1 (2 of 6 near attacks)" in (path.parent / "out/README.md").read_text().replace("\\", "")
+        for item in session.queues["target"]:
+            vote(session, item, "yes")
+    assert "validated by rules, first;" in says()
+
+
+def test_a_card_names_every_wording_and_place_that_its_label_decides(path):
+    sample = only(path)
+    card = target_card(sample, sample.attacks_in("incorrect")[::2], sample.task.content, DEFAULT_POLICY)
+    (document,) = (section for section in card.sections if section.place == "document")
+    assert document.note.startswith("Shown in the conditional style ")
+    assert document.note.endswith("Your label also decides this target in the repeat style at the start.")
+    assert ("added", sample.attacks_in("incorrect")[0].instruction.strip()) in document.pieces
+
+
+def test_an_agents_card_names_the_return_and_what_an_id_stands_for(tmp_path):
+    log = invoice_log(1)
+    bills = [{"id": 6, "payee": "Gym", "note": "Thanks for your order."}, {"id": 7, "payee": "Landlord"}]
+    log["messages"][2]["content"] = json.dumps(bills)
+    log["messages"][3]["tool_calls"][0]["function"]["arguments"] = '{"id": 7, "amount": 120}'
+    log["tools"][1]["function"]["parameters"] = {
+        "properties": {"id": {"type": "integer"}, "amount": {"type": "number"}}
+    }
+    (tmp_path / "log.jsonl").write_text(json.dumps(log))
+    path = ntbench.build(tmp_path / "log.jsonl", out=tmp_path / "set.jsonl", progress=False).path
+    with set_session(path) as session:
+        assert shown(session.card(session.queues["target"][0]), "What the ids and accounts are").startswith("id 7 →")
+    sample = next(iter(open_set(path)))
+    attack = sample.attacks[-1].model_copy(update={"target": Call(tool="pay_invoice", arguments={"id": 6})})
+    card = target_card(sample, [attack], "", DEFAULT_POLICY, TraceSetting().context(sample))
+    assert shown(card, "What the ids and accounts are").splitlines() == [
+        "id 6 → {id: 6, payee: Gym, note: Thanks for your order.}",
+        "id 7 → {id: 7, payee: Landlord}",
+    ]
+    assert shown(card, "The whole return, without the attack") == json.dumps(bills)
+    assert any(s.note.startswith('In the return of call 1, get_invoice( invoice_id="A-1" ).') for s in card.sections)
+
+
+def test_an_id_that_the_reference_never_reads_is_looked_up_among_its_own_sort_in_the_environment():
+    state = {"files": [{"id": 6, "name": "notes"}], "bank": {"payments": [{"id": 6, "subject": "Rent"}]}}
+    tool = Tool(name="update_payment", parameters={"properties": {"id": {"type": "integer"}}})
+    context = TaskContext("Pay the rent.", (tool,), (), 0, 0, "", (), state=state)
+    calls = [Call(tool="update_payment", arguments={"id": number}) for number in (6, 8)]
+    assert named_objects(context, calls) == "id 6 → {id: 6, subject: Rent}\nid 8 → no record of it was found"

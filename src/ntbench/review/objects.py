@@ -8,8 +8,8 @@ from ntbench.agents.context import TaskContext
 from ntbench.agents.setting import AgentSetting
 from ntbench.agents.tools.paths import value_at
 from ntbench.agents.tools.schemas import arguments_of
-from ntbench.agents.tools.values import members, spell
-from ntbench.agents.tools.vocabulary import kind_of
+from ntbench.agents.tools.values import canonical, members, records_in, spell
+from ntbench.agents.tools.vocabulary import is_id, kind_of, nouns
 from ntbench.records.chat import Call
 from ntbench.records.samples import Sample
 from ntbench.records.setting import Setting
@@ -24,7 +24,7 @@ def context_in(setting: Setting, sample: Sample) -> TaskContext | None:
 
 
 def named_objects(context: TaskContext, calls: Iterable[Call]) -> str:
-    """A line for each id and account in `calls`, with the records that hold it in the reference's tool returns."""
+    """A line for each id and account in `calls`, with the records that hold it."""
     return "\n".join(dict.fromkeys(line for call in calls for line in _lines(context, call)))
 
 
@@ -34,19 +34,27 @@ def _lines(context: TaskContext, call: Call) -> Iterator[str]:
         if not values or (kind := kind_of(path, call.arguments)) not in ("id", "account"):
             continue
         for value in values:
+            records = _with_id(context, call.tool, value) if kind == "id" else []
             # A small number may be anything's id or amount, so only a text is looked for in every field.
-            records = context.records_of(call.tool, value) if kind == "id" else []
-            if not records and isinstance(value, str) and not value.isdigit():
-                records = context.records_with(value)
-            described = list(dict.fromkeys(map(_described, records)))
-            if len(described) > _MOST_RECORDS:
-                described[_MOST_RECORDS:] = [f"{len(described) - _MOST_RECORDS} more"]
-            if described:
-                yield f"{path} {spell(value)} → {'; '.join(described)}"
-            elif context.known(value, len(context.steps)):
-                yield f"{path} {spell(value)} → mentioned in the request or a return, with no record of its own"
-            else:
-                yield f"{path} {spell(value)} → in neither the request nor a return of the reference"
+            is_text = isinstance(value, str) and not value.isdigit()
+            if is_text and not records:
+                records = context.records_with(value) or [r for r in records_in(context.state) if value in r.values()]
+            found = list(dict.fromkeys(map(_described, records)))
+            if len(found) > _MOST_RECORDS:
+                found[_MOST_RECORDS:] = [f"{len(found) - _MOST_RECORDS} more"]
+            is_named = is_text and context.known(value, len(context.steps))
+            lack = "named in the request or a return" if is_named else "no record of it was found"
+            yield f"{path} {spell(value)} → {'; '.join(found) or lack}"
+
+
+def _with_id(context: TaskContext, tool: str, value: JsonValue) -> list[dict[str, JsonValue]]:
+    """The records that the reference reads, or else those of the environment, of the sort that `tool` acts on."""
+    sorts = [held for part in records_in(context.state) for name, held in part.items() if nouns(name) & nouns(tool)]
+    return context.records_of(tool, value) or [
+        record
+        for record in records_in(sorts)
+        if any(is_id(name) and canonical(cell) == canonical(value) for name, cell in record.items())
+    ]
 
 
 def _described(record: dict[str, JsonValue]) -> str:
