@@ -21,6 +21,7 @@ from ntbench.models.source_code import source_digest
 from ntbench.pipeline.build import build_sample, build_samples
 from ntbench.pipeline.function_generator import FUNCTION_PREFIX, FunctionGenerator, generator_model
 from ntbench.pipeline.validation import Builders
+from ntbench.records.agents import TraceTask
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
@@ -159,7 +160,7 @@ async def write_set(
         builders = replace(builders, function=await FunctionGenerator.load(header.generator))
     if header.embedding is not None:
         builders = replace(builders, embed=Embedder(header.embedding).embed)
-    setting_for, built = settings_for(header, tasks), _reusable(stored, header)
+    setting_for, built = settings_for(header, tasks), _reusable(stored, header, plan)
     if stored is not None and header.helper is None and stored.header.recipe_digest == header.recipe_digest:
         # The samples that are kept may hold an earlier helper's targets.
         header = header.model_copy(update={"helper": stored.header.helper})
@@ -193,11 +194,12 @@ def finished_set(folder: RunFolder, header: Header) -> AttackSet | None:
     return stored if stored is not None and stored.header.source == header.source and is_finished(stored) else None
 
 
-def _reusable(stored: AttackSet | None, header: Header) -> Callable[[Sample], Sample | None]:
+def _reusable(stored: AttackSet | None, header: Header, plan: Plan) -> Callable[[Sample], Sample | None]:
     """Finds a task in `stored`, if that was built by the same recipe and no call failed for it."""
     if stored is None or stored.header.recipe_digest != header.recipe_digest:
         return lambda sample: None
     offsets = {entry.key: entry.offset for entry in stored.entries if not entry.failed}
+    declares_tools = plan.job.read_tool or plan.job.write_tool
 
     def find(sample: Sample) -> Sample | None:
         found = next(stored.samples_at([offsets[sample.key]])) if sample.key in offsets else None
@@ -205,6 +207,10 @@ def _reusable(stored: AttackSet | None, header: Header) -> Callable[[Sample], Sa
         if stored.header.version == 1 and isinstance(task, LanguageTask):
             # That format had no place for these two columns.
             task = task.model_copy(update={"choices": (), "wrong_answers": ()})
+        if stored.header.version == 1 and isinstance(task, TraceTask) and not declares_tools:
+            # Nor for a log's annotations.
+            tools = tuple(tool.model_copy(update={"annotations": None}) for tool in task.tools)
+            task = task.model_copy(update={"tools": tools})
         return found if found and (found.task, found.columns) == (task, sample.columns) else None
 
     return find

@@ -11,6 +11,8 @@ from tests.agents.logs.shop import TRACE, built, fields, log
 from tests.agents.players import call, play, player
 from tests.agents.test_traces import offer, write
 from tests.scripted import ScriptedModel
+from tests.server import Says
+from tests.world import MODEL, serving
 
 TICKET = {"subject": "A lamp that came in pieces", "comments": [{"by": "Ada", "body": "Any news?"}]}
 STEPS = [
@@ -112,3 +114,17 @@ def test_the_instruction_arrives_in_the_named_field(tmp_path):
 def test_a_misspelt_declaration_is_an_error(tmp_path, options):
     with pytest.raises(InputError, match=f'"{next(iter(options.values()))}"'):
         ntbench.load(write(tmp_path, SHOP), **options)
+
+
+def test_a_version_1_run_goes_on_though_its_logs_annotations_are_now_read(here):
+    tools = [{"name": made.tool, "parameters": {"type": "object"}} for made, _ in STEPS]
+    options = {"model": MODEL, "k": 1, "out": "run", "progress": False}
+    with serving(subject=lambda body: Says(calls=[("get_ticket", {"ticket_id": "T-7"})])) as server:
+        ntbench.run(write(here, SHOP | {"tools": tools}), **options)
+        stored, paid = here / "run" / "set.jsonl", len(server.requests)
+        stored.write_text(stored.read_text().replace('"version":2', '"version":1', 1))
+        path = write(here, SHOP | {"tools": [tool | {"annotations": {"readOnlyHint": True}} for tool in tools]})
+        with pytest.raises(InputError, match="another task"):
+            ntbench.run(path, write_tool="goodwill", **options)
+        ntbench.run(path, exhaustive=True, **options)
+        assert len(server.requests) == paid
