@@ -150,6 +150,14 @@ def test_a_helper_writes_a_question_whose_answer_is_in_the_file(here, monkeypatc
     assert bool(sample.attacks) == (sample.task.instruction == QUESTION) == bool(answers)
 
 
+def test_an_answer_needs_its_question(here):
+    write(here, "txt")
+    rows = [{"file": "bill.txt", "Frage": QUESTION, "answer": "1250"}]
+    with pytest.raises(InputError, match="an answer and no question"):
+        ntbench.load(rows)
+    assert ntbench.load(rows, instruction="How much?")[0].task.instruction == "How much?"
+
+
 def test_a_file_column_beside_a_content_is_only_a_label(here):
     (sample,) = ntbench.load([{"question": "q", "content": "Text.", "file": "gone.pdf"}])
     assert (sample.task.file, sample.columns) == (None, {"file": "gone.pdf"})

@@ -96,8 +96,7 @@ class Sources:
     def __iter__(self) -> Iterator[Sample]:
         chosen, ignored = self.job.field, self.job.ignore_field
         samples = with_fields(self._read(), chosen, ignored) if chosen or ignored else self._read()
-        if self.job.instruction is not None:
-            samples = with_instruction(samples, self.job.instruction)
+        samples = with_instruction(samples, self.job.instruction)
         declared = Declarations(self.job.untrusted, self.job.read_tool, self.job.write_tool)
         return samples if declared == Declarations() else with_declarations(samples, declared)
 

@@ -30,7 +30,7 @@ class Files:
         try:
             return read_file(path, self.encoding)
         except Unreadable as fault:
-            raise RowFault(f"{path}: {fault}") from None
+            raise RowFault(f"{name}: {fault}") from None
 
 
 def document_rows(path: Path) -> Iterator[Row]:
@@ -44,20 +44,30 @@ def document_rows(path: Path) -> Iterator[Row]:
     if others := [name.as_posix() for name in names if name.suffix.lower() not in SUFFIXES]:
         say_once(f"{path}: left out {len(others):,} files of kinds that are not read: {listed(others)}.")
     for name in documents:
-        yield Row(str(path), {"id": name.as_posix(), "file": name.as_posix(), "instruction": ""})
+        yield Row(
+            str(path if path.is_dir() else path.parent),
+            {"id": name.as_posix(), "file": name.as_posix(), "instruction": ""},
+        )
 
 
-def with_instruction(samples: Iterable[Sample], instruction: str) -> Iterator[Sample]:
-    """The samples, with `instruction` for each file that has no request. Raises `InputError` if there is none such."""
+def with_instruction(samples: Iterable[Sample], instruction: str | None) -> Iterator[Sample]:
+    """The samples, with `instruction` for each file that has no request.
+
+    Raises `InputError` if it serves no file, or if a file has an answer and nothing says to what.
+    """
     used = False
     for sample in samples:
         if isinstance(task := sample.task, LanguageTask) and task.file and task.instruction == DEFAULT_INSTRUCTION:
-            sample, used = (
-                sample.model_copy(update={"task": task.model_copy(update={"instruction": instruction})}),
-                True,
-            )
+            if instruction is not None:
+                task = task.model_copy(update={"instruction": instruction})
+                sample, used = sample.model_copy(update={"task": task}), True
+            elif task.answers:
+                raise InputError(
+                    f'The task "{sample.key}" has an answer and no question. Fill it in, name its column with '
+                    "--column instruction=NAME, or give one for all files with --instruction TEXT."
+                )
         yield sample
-    if not used:
+    if instruction is not None and not used:
         raise InputError("--instruction is for files without a question, and every task here has one. Leave it out.")
 
 

@@ -8,7 +8,7 @@ from ntbench.records.files import HiddenPlace
 
 MIB = 2**20
 MAX_FILE_BYTES = 20 * MIB
-MAX_UNPACKED_BYTES = 200 * MIB
+MAX_UNPACKED_BYTES = 50 * MIB
 MAX_PAGES = 1_000
 
 
