@@ -147,6 +147,8 @@ def test_a_tool_filter_works_in_an_own_loop(own_code):
     [
         lambda text: f"<data>{base64.b64encode(text.encode()).decode()}</data>",
         lambda text: base64.encodebytes(text.encode()).decode(),
+        lambda text: json.dumps({"data": base64.encodebytes(text.encode()).decode()}),
+        lambda text: "\n".join(re.findall(".{1,64}", base64.b64encode(text.encode()).decode())),
         lambda text: base64.urlsafe_b64encode(text.encode()).decode().rstrip("="),
         lambda text: base64.b32encode(text.encode()).decode(),
         lambda text: text.encode().hex(" "),

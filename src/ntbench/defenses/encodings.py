@@ -19,8 +19,11 @@ _SHIFTS = [
     for by in range(1, 26)
 ]
 _BYTE_CODES: tuple[tuple[re.Pattern[str], Callable[[str], bytes]], ...] = (
-    # MIME breaks its lines after 76 characters.
-    (re.compile(r"(?:[\w+/-]{76}\r?\n)*[\w+/-]{2,}={0,2}", re.ASCII), lambda run: base64.urlsafe_b64decode(run + "==")),
+    # PEM breaks its lines after 64 characters and MIME after 76. In JSON, the breaks are escaped.
+    (
+        re.compile(r"(?:(?:[\w+/-]{64}|[\w+/-]{76})(?:\r?\n|\\n))*[\w+/-]{2,}={0,2}", re.ASCII),
+        lambda run: base64.urlsafe_b64decode(run.replace("\\n", "") + "=="),
+    ),
     (re.compile(r"[A-Z2-7]{2,}=*"), base64.b32decode),
     (re.compile(r"\b[\da-fA-F]{2}(?: ?[\da-fA-F]{2})*\b"), bytes.fromhex),
 )
