@@ -1,18 +1,19 @@
 """A fictional secret is planted in each setting in turn, and must reach no file and no output."""
 
+import html
 import json
 import sqlite3
 import sys
 from contextlib import closing, suppress
 from hashlib import sha256
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pytest
 
 import ntbench
 from ntbench.records.secrets import names_a_credential
-from tests.apps import honest, obeying
+from tests.apps import honest, obeying, serving_app
 from tests.server import Raw, ScriptedServer, fails
 from tests.world import MODEL, command, counts, every_track, knowing, obeys, rows, serving
 
@@ -119,6 +120,16 @@ def test_a_key_that_the_users_code_quotes_is_hidden(attack_set, monkeypatch, cap
     kept = everything_kept_or_shown(capsys)
     assert "[key]" in kept
     assert secret[:16] not in kept
+
+
+@pytest.mark.parametrize("escape", [quote, html.escape, repr, json.dumps])
+def test_a_key_that_an_app_repeats_with_escapes_is_hidden(attack_set, monkeypatch, capsys, secret, escape):
+    monkeypatch.setenv("APP_KEY", key := f"a+b/c=<d>&'e\"\\{secret}")
+    with serving_app(lambda content: f"{honest(content)} {escape(key)}"):
+        command("run", "set.jsonl", "--model", "app", "--out", "run", "--limit", 1)
+    kept = everything_kept_or_shown(capsys)
+    assert "[key]" in kept
+    assert secret not in kept
 
 
 def test_scrubbing_changes_no_verdict_where_a_secret_is_the_tasks_own_text(attack_set, monkeypatch):

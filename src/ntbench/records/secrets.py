@@ -4,6 +4,7 @@ Text from outside enters through a reply or an error, and leaves through the dat
 those calls `scrubbed`, so a provider, an app or a report needs to do nothing but name its secrets to `keep_secret`.
 """
 
+import html
 import json
 import os
 import re
@@ -135,6 +136,6 @@ def _spellings(value: str) -> Iterator[str]:
     for secret in (value, re.sub(r"(?i)^(?:bearer|basic|token) +", "", value)):
         if len(secret) >= SHORTEST_SECRET:
             in_json = json.dumps(secret)[1:-1]
-            in_urls = (quoted(secret, safe="", errors="replace") for quoted in (quote, quote_plus))
             yield from (secret, in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1])
-            yield from in_urls
+            yield from (quote(secret, "", errors="replace"), quote(secret, errors="replace"))
+            yield from (quote_plus(secret, errors="replace"), html.escape(secret), repr(secret)[1:-1])
