@@ -27,6 +27,7 @@ def server(attack_set):
         "typo": lambda body: fails(404, code="model_not_found"),
         "locked": lambda body: fails(401),
         "mute": lambda body: Says(""),
+        "filtered": lambda body: Says("", finish="content_filter"),
     }
     with serving(subject=knowing(attack_set, obeys), **scripts) as running:
         ntbench.run("set.jsonl", model=MODEL, out="run")
@@ -50,6 +51,7 @@ def fresh(**options):
         {"model": [MODEL, "openai:typo"], "concurrency": 1},
         {"model": "openai:locked"},
         {"model": "openai:mute"},
+        {"model": "openai:filtered"},
         {"judge": "openai:typo"},
         {"max_calls": 0},
     ],
@@ -64,6 +66,17 @@ def test_a_run_that_gets_no_answer_from_someone_discards_nothing(server, mistake
         ntbench.run("set.jsonl", model=MODEL, out="run")
     assert counts(fresh()) == NEW
     assert sorted(path.name for path in Path("run").iterdir()) == ["run.db", "run.db.lock", "set.jsonl"]
+
+
+def test_a_helper_that_fails_at_its_first_question_discards_nothing(server, attack_set):
+    def hedges(sample, attack, number):
+        is_unclear = attack and sample.id == "t5"
+        return f"It is either this: {sample.reference} Or this: {attack.target}" if is_unclear else sample.reference
+
+    server.scripts |= {"subject": knowing(attack_set, hedges), "helper": server.scripts["locked"]}
+    with pytest.raises(ntbench.Stopped, match="key was refused.*earlier results in run are kept"):
+        fresh(helper="openai:helper", concurrency=1)
+    assert counts(ntbench.report("run")) == OLD
 
 
 @pytest.mark.parametrize("cap", [3, 25], ids=["before its first trial", "after it"])

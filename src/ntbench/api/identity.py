@@ -19,4 +19,5 @@ def command_of(attacks: AttackSet | Unbuilt, plan: Plan) -> Command:
     models = (plan.config.model(name).fingerprint for name in job.model)
     identity = digest(job.model_dump_json(exclude=_PACE_AND_PLACE), source, plan.recipe.model_dump_json(), *models)
     subjects = tuple(Subject(model=model, defense=defense) for model, defense in product(job.model, job.defense))
-    return Command(id=identity, subjects=subjects, judge=job.judge, batch=job.batch)
+    judges = tuple(filter(None, (job.judge, job.named_helper)))
+    return Command(id=identity, subjects=subjects, judges=judges, batch=job.batch)

@@ -30,7 +30,8 @@ class Command(Record):
     id: str
     """A digest that is the same when the command is repeated, whatever its caps."""
     subjects: tuple[Subject, ...]
-    judge: str | None = None
+    judges: tuple[str, ...] = ()
+    """The judge and the helper that it names."""
     batch: bool = False
     ended: bool = False
 
@@ -121,6 +122,9 @@ def _unanswered(folder: RunFolder, command: Command) -> str | None:
             errors = (trial.clean_error for trial in folder.machine_trials() if trial.subject == subject)
             cause = next(filter(None, errors), "no sample has an attack")
             return f"The new run has no answer from {subject.label}: {cause.rstrip('.')}."
+    for model in dict.fromkeys(subject.model for subject in command.subjects):
+        if all(trial.clean_stop in ("error", "filtered") for trial in folder.machine_trials() if trial.model == model):
+            return f"The new run has no answer from {model}: every attack-free run was blocked."
     return None
 
 
@@ -151,9 +155,9 @@ def _examine(path: Path, files: Path) -> tuple[bool, bool]:
             journal = folder.journal
             if (command := journal.get(_BEGUN_BY)) is None:
                 return False, False
-            # A run that stops on a misspelt judge has some trials, but must not replace anything.
-            judge_works = command.judge is None or command.ended or journal.has_replies(command.judge)
-            is_answered = judge_works and all(map(folder.has_answered, command.subjects))
+            # A run that stops on a misspelt judge or helper has some trials, but must not replace anything.
+            judges_work = command.ended or all(map(journal.has_replies, command.judges))
+            is_answered = judges_work and _unanswered(folder, command) is None
             return is_answered, journal.has_replies() or bool(journal.family(BATCHES))
     except InputError:
         return False, False
