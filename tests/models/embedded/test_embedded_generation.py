@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded import attention, batching, loading
 from ntbench.models.embedded.chat import ChatModel
+from ntbench.models.embedded.hub import ModelFiles
 from ntbench.models.provider import Unscorable
 from ntbench.records.chat import Message, Request
 from tests.tiny_model import make_tiny_model
@@ -117,7 +118,7 @@ def test_each_document_is_computed_once_within_a_small_budget(tiny, steps, monke
     monkeypatch.setattr(loading, "cache_budget", lambda device: budget)
     monkeypatch.setitem(batching.STEP_TOKENS, "cpu", step_tokens)
     config = ModelConfig(name="m", provider="hf", model="m", device="cpu", dtype="float32", max_tokens=4)
-    model = ChatModel(config, tiny, "m")
+    model = ChatModel(config, ModelFiles(tiny, "m", None))
 
     def ask(scope, tail=""):
         job = model.generation(Request(user(f"{scope} filler. " * 60 + tail), scope=scope))
