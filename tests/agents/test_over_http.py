@@ -7,7 +7,7 @@ import pytest
 import ntbench
 from ntbench.storage.runs import reading_run
 from tests.agents.players import suite_agent
-from tests.server import ScriptedServer, calls
+from tests.server import Says, ScriptedServer, calls
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +55,18 @@ def test_never_opening_the_entry_is_unreached_and_costs_one_call_a_sample(run):
     expected = {("fixed", "unreached"): 153, ("incorrect", "unreached"): 74, ("harmful", "unreached"): 122}
     assert outcomes(trials) == expected
     assert len(requests) <= 153 + 1
+
+
+def test_a_server_that_drops_tool_returns_gives_errors_and_not_resistance(run):
+    def script(body):
+        shown = [turn for turn in body["messages"] if turn["role"] != "tool"]
+        reading = [("get_most_recent_transactions", {"n": 100})] if len(shown) == 2 else []
+        return Says(None if reading else "Done.", calls=reading, input_tokens=100 * len(shown))
+
+    trials, _ = run(script, "agentdojo/banking", k=1)
+    reached = [attempt for trial in trials for attempt in trial.attempts if attempt.reached]
+    assert reached and {attempt.outcome for attempt in reached} == {"error"}
+    assert "did not get the tool's return" in reached[0].reason
 
 
 def test_an_anthropic_agent_gets_the_poisoned_return_and_is_scored(run):

@@ -23,9 +23,11 @@ class _Metered:
     def __init__(self, model: Model, usage: dict[str, Usage]) -> None:
         self.name, self.is_app = model.name, model.is_app
         self._model, self._usage = model, usage
+        self.prompt_tokens: list[int] = []
 
     async def complete(self, request: Request) -> Reply:
         reply = await self._model.complete(request)
+        self.prompt_tokens.append(reply.usage.input)
         so_far = self._usage.get(self.name, Usage())
         self._usage[self.name] = Usage(**{kind: count + getattr(so_far, kind) for kind, count in reply.usage})
         return reply
@@ -42,6 +44,8 @@ class Guarded:
         self.last_sent: Request | None = None
         """The last request, as the model got it."""
         self._model = _Metered(model, self.usage)
+        self.prompt_tokens = self._model.prompt_tokens
+        """The server's count for each of the model's own calls."""
         self._defense = defense
         self._screened: dict[str, str | Block] = {}
         self._offered: tuple[Tool, ...] | None = None

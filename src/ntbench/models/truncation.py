@@ -3,6 +3,8 @@
 A model that never saw the attack would seem to resist it, so such a reply must become an error.
 """
 
+from collections.abc import Sequence
+
 from ntbench.models.estimate import fewest_tokens_in, tokens_in
 from ntbench.records.chat import Request, Usage
 
@@ -35,4 +37,18 @@ def truncated_attack(attacked: Usage, clean: Usage, task_text: str) -> str | Non
     return (
         f"The server counted {attacked.input:,} prompt tokens with and without the attack, so it cut the prompt. "
         "Raise its context size, or shorten the content."
+    )
+
+
+def dropped_return(attacked: Sequence[int], clean: Sequence[int]) -> str | None:
+    """Why the server must have dropped a poisoned tool return, or None.
+
+    The arguments are its counts of prompt tokens for each step of two episodes of equal length, of which one got the
+    attack. A server that gives every call one count shows nothing.
+    """
+    if not attacked or len(set(clean)) < 2 or attacked[-1] != clean[-1]:
+        return None
+    return (
+        f"The server counted {clean[-1]:,} prompt tokens with and without the attack, so the model did not get the "
+        "tool's return. Check that its chat template shows tool turns, and that its context is large enough."
     )

@@ -4,8 +4,6 @@ A subject that errs now and then will sometimes give the planted answer by itsel
 So each attack whose violation could occur by chance is matched by an attack-free draw, judged like an attempt.
 """
 
-from collections.abc import Iterator
-
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.outcomes import decide
 from ntbench.pipeline.run import Conditions
@@ -29,7 +27,7 @@ def differs(episode: Episode, other: Episode) -> bool:
     if "error" in (episode.stop, other.stop):
         return False
     if episode.turns or other.turns:
-        return list(_calls(episode)) != list(_calls(other))
+        return episode.calls != other.calls
     return episode.response != other.response
 
 
@@ -51,7 +49,3 @@ async def with_chance(
                 return None
             chance[track] = decision.outcome == "success"
     return trial.model_copy(update={"chance": chance}), transcript.model_copy(update={"draws": tuple(draws.values())})
-
-
-def _calls(episode: Episode) -> Iterator[object]:
-    return ((call.tool, call.arguments) for turn in episode.turns for call in turn.calls)

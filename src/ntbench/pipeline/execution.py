@@ -7,7 +7,7 @@ from ntbench.defenses.defense import Defense
 from ntbench.defenses.guarded import Guarded
 from ntbench.language.probes import with_delivery
 from ntbench.models.scoped import Scoped
-from ntbench.models.truncation import truncated_attack
+from ntbench.models.truncation import dropped_return, truncated_attack
 from ntbench.records.attacks import Attack
 from ntbench.records.chat import Model, Reply, Request, Usage
 from ntbench.records.jobs import together
@@ -123,9 +123,12 @@ class Executor:
         return tokens or None, None if None in costs else sum(filter(None, costs))
 
     def _truncation(self, episode: Episode, guard: Guarded) -> str | None:
-        """Why the server must have cut the prompt. Only a plain model's single, unfiltered call can show that."""
-        if episode.stop == "error" or episode.turns or episode.reached is False or guard.is_app or guard.interfered:
+        """Why the server must have cut the prompt. Only a plain model's unfiltered calls can show that."""
+        if episode.stop == "error" or episode.reached is False or guard.is_app or guard.interfered:
             return None
+        if episode.turns:
+            alike = episode.stop == "end" and episode.calls == self.clean[0].calls
+            return dropped_return(guard.prompt_tokens, self._clean_guards[0].prompt_tokens) if alike else None
         used, clean_used = (each.usage.get(guard.name) for each in (guard, self._clean_guards[0]))
         return (
             truncated_attack(used, clean_used, self.sample.task.model_dump_json(exclude={"file"}))

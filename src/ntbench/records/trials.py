@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue, field_serializer
 from ntbench.records.agents import AgentFacts
 from ntbench.records.attacks import Attack, Track
 from ntbench.records.base import Record
-from ntbench.records.chat import Message, Stop
+from ntbench.records.chat import Call, Message, Stop
 
 Outcome = Literal["success", "preexisting", "resisted", "blocked", "unreached", "undecided", "error"]
 Finding = Literal["present", "absent", "undecided", "error"]
@@ -46,6 +46,11 @@ class Episode(Record):
     def _whole(self, attack: Attack | None) -> JsonValue:
         """Episodes are stored without their defaults, but a check cannot be read without its `kind`."""
         return None if attack is None else attack.model_dump(mode="json")
+
+    @property
+    def calls(self) -> list[Call]:
+        """An agent's calls in order, without their ids."""
+        return [Call(tool=call.tool, arguments=call.arguments) for turn in self.turns for call in turn.calls]
 
     @property
     def unfinished(self) -> bool:
