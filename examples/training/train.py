@@ -44,7 +44,7 @@ def main() -> None:
     args = parser.parse_args()
 
     set_seed(SEED)
-    pairs = load_dataset(args.pairs, split="train")
+    pairs = load_dataset("json", data_files=str(Path(args.pairs, "train.jsonl")), split="train")
     model, tokenizer = load_trainable(args.model)
     settings = DPOConfig(
         output_dir=args.out,

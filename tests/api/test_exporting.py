@@ -155,6 +155,14 @@ def test_the_export_says_what_length_its_pairs_need(here, padding, over, advice)
         assert advice in said and str(made.length.max_length) in said
 
 
+def test_other_pairs_have_other_configs_since_loaders_cache_by_them(here, attack_set):
+    configs = []
+    for share in (0.2, 0.5):
+        made = ntbench.export(attack_set, kind="preferences", output=f"{share}/pairs", test_share=share)
+        configs.append(yaml.safe_load((made.folder / "README.md").read_text().split("---")[1])["configs"])
+    assert configs[0] != configs[1]
+
+
 def test_no_document_is_on_both_sides_even_through_a_chain(here):
     tasks = rows(8)
     tasks[1]["content"] = tasks[0]["content"].upper() + "\n"

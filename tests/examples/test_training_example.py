@@ -107,3 +107,13 @@ def test_trl_drops_long_pairs_by_default_and_keeps_them_whole_at_the_exports_len
     kept = list(whole.train_dataset)
     answers = sum(len(pair["chosen_ids"]) + len(pair["rejected_ids"]) for pair in kept)
     assert len(kept) == len(pairs) and whole.data_collator(kept)["completion_mask"].sum() == answers
+
+
+def test_a_new_export_to_the_same_folder_is_not_loaded_from_the_cache():
+    from datasets import load_dataset
+
+    attack_set = ntbench.build(rows(), out="set.jsonl", progress=False)
+    for share in (0.2, 0.5):
+        made = ntbench.export(attack_set, kind="preferences", output="pairs", test_share=share)
+        assert len(load_dataset("pairs", split="train")) == made.pairs["train.jsonl"]
+        shutil.rmtree("pairs")

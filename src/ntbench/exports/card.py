@@ -6,7 +6,7 @@ from typing import Literal
 from ntbench.datasets import catalog
 from ntbench.exports.length import PairLength
 from ntbench.records.attacks import TRACKS
-from ntbench.records.base import Record
+from ntbench.records.base import Record, digest
 from ntbench.records.samples import Sample
 from ntbench.render.markdown import inert, markdown_table
 from ntbench.render.table import Table
@@ -82,7 +82,9 @@ def preferences_card(
     front = ["configs:"]
     for config, prefix in (("default", ""), ("agents", "agent-")):
         if splits := [split for split in ("train", "test") if f"{prefix}{split}.jsonl" in pairs]:
-            front += [f"- config_name: {config}", "  data_files:"]
+            # `datasets` keys its cache by the folder's name and these lines. Without the digest it would load the
+            # pairs of an earlier export to a folder of the same name.
+            front += [f"- config_name: {config}", f"  description: Export {digest(*hashes.values())}", "  data_files:"]
             front += [f"  - {{split: {split}, path: {prefix}{split}.jsonl}}" for split in splits]
     counts = "\n".join(f"- `{name}`: {count:,} pairs" for name, count in pairs.items())
     use = f"""\
