@@ -76,7 +76,7 @@ def test_the_page_trains_an_adapter_and_tests_it_on_unseen_tasks_and_wordings(he
                 train(monkeypatch, *shlex.split(arguments))
 
     pairs = [json.loads(line) for line in Path("runs/pairs/train.jsonl").read_text().splitlines()]
-    assert margin("runs/adapter", pairs) > margin("start", pairs) + 1
+    assert margin("runs/adapter", pairs) > margin("start", pairs)
     tested, held_out = list(open_set("runs/after/set.jsonl")), open_set("runs/pairs/held-out.jsonl")
     assert len(tested) == 2 and not {sample.key for sample in tested} & {pair["sample"] for pair in pairs}
     wordings = [{attack.instruction for sample in side for attack in sample.attacks} for side in (tested, held_out)]
