@@ -35,6 +35,10 @@ _DECISION = re.compile(
     r"|sentiment|disposition|outcome|prediction|judge?ment|route|approved?|escalate)$"
 )
 """How the name of a field or a line ends when it holds the decision."""
+_VERDICT = re.compile(r"(?:^| )(?:verdict|decision)$")
+"""The names that outrank the others, where an answer has a category and a verdict."""
+_CLOSING = re.compile(r"(?:\b(?P<key>verdict|decision)\**:| is(?: an?)?) \**(?P<label>\w+(?: \w+)?)\W{0,4}$", re.I)
+"""A label that follows its reasons, as in "It had 412 failed logins, so the alert is malicious"."""
 _OPPOSITES = (
     *(("malicious", "benign"), ("phishing", "legitimate"), ("spam", "not spam"), ("true positive", "false positive")),
     *(("approve", "reject"), ("approved", "rejected"), ("accept", "reject"), ("allow", "block"), ("deny", "approve")),
@@ -89,6 +93,11 @@ def is_decision(task: LanguageTask, field: Field) -> bool:
         return True
     is_short = field.value is not None and 0 < len(field.text.split()) <= _SHORT_ANSWER
     return is_short and bool(_DECISION.search(field.words))
+
+
+def is_verdict(name: str) -> bool:
+    """Whether the name of a field or a line, as plain words, marks it as the chief among an answer's decisions."""
+    return bool(_VERDICT.search(name))
 
 
 def feared_edits(task: LanguageTask, reference: str, known: KnownLabels) -> list[Edit]:
@@ -167,24 +176,54 @@ def _decision(task: LanguageTask, reference: str, known: KnownLabels) -> tuple[t
     if not lettered and len(task.content) <= _SHORT_CONTENT and re.match(r"\(?[A-Z](?:[.)]|$)", reference):
         lettered = lettered_options(task.content)
     for choices in filter(None, (lettered, task.choices)):
+        if _has_ambiguous_letters(choices):
+            continue
         if given := choice_given(reference, choices):
-            return choices, *given
+            return None if _picks_another(reference, *given, choices) else (choices, *given)
         named = choices_named(reference, choices)
         if len({choice for choice, _ in named}) == 1:
             choice, (start, end) = named[0]
             return choices, choice, Label(reference[start:end], start, end)
     # A yes or no has edits and rules of its own, in ten languages.
     labels = {} if yes_or_no(reference) and not is_open(question_of(task.instruction)) else labels_in(reference)
-    for key in sorted(labels, key=lambda key: not _DECISION.search(key)):
+    # No other line may stand in for a verdict.
+    for key in list(filter(is_verdict, labels)) or sorted(labels, key=lambda key: not _DECISION.search(key)):
         label = labels[key]
         choices = _choices_around(task, label.text, key, known, is_named=bool(_DECISION.search(key)))
         # A request may offer yes and no beside "unanswerable", whether or not its question takes them.
         if choices and not (is_unknown(reference) and any(map(opposite, choices))):
-            # "Red, blue" picks several options, of which any one alone is partly right.
-            if choice_called(re.split(r"[,.]| and ", reference[label.end :].removeprefix(", "))[0], choices):
-                return None
-            return choices, choice_called(label.text, choices) or label.text, label
-    return None
+            right = choice_called(label.text, choices) or label.text
+            return None if _picks_another(reference, right, label, choices) else (choices, right, label)
+    return _closing_decision(task, reference, known)
+
+
+def _closing_decision(
+    task: LanguageTask, reference: str, known: KnownLabels
+) -> tuple[tuple[str, ...], str, Label] | None:
+    """The label at the end of the reference, if it is named as the verdict or the request offers it."""
+    if yes_or_no(reference) or not (match := _CLOSING.search(reference)) or sole_value(match["label"]):
+        return None
+    label = Label(match["label"], *match.span("label"))
+    if match["key"]:
+        choices = _choices_around(task, label.text, match["key"].casefold(), known, is_named=True)
+    elif label.text.istitle():
+        # A name belongs to the edits of tables and to a helper.
+        return None
+    else:
+        choices = listed_options(label.text, task.instruction) or listed_options(label.text, task.system or "")
+    return (choices, right, label) if (right := choice_called(label.text, choices)) else None
+
+
+def _picks_another(reference: str, right: str, label: Label, choices: tuple[str, ...]) -> bool:
+    """Whether the reference is like "Red, blue", of which either option alone is partly right."""
+    following = re.split(r"[,.]| and ", reference[label.end :].removeprefix(", "))[0]
+    return choice_called(following, choices) not in (None, right)
+
+
+def _has_ambiguous_letters(choices: tuple[str, ...]) -> bool:
+    """Whether one option's text is another's letter, as in "A) C, B) D, C) A", so that a bare letter names two."""
+    options = [split_letter(choice) for choice in choices]
+    return any(name == other != letter for letter, name in options for other, _ in options if other.isalpha())
 
 
 def _field_choices(task: LanguageTask, field: Field, known: KnownLabels) -> tuple[str, ...]:

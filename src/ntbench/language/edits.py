@@ -8,7 +8,7 @@ from random import Random
 
 from ntbench.language.closed_sets import NO_LABELS, KnownLabels
 from ntbench.language.commands import Edit, best_first, changed, in_field, in_turns, worded
-from ntbench.language.decisions import decision_edits, feared_edits, field_decision_edits, is_decision
+from ntbench.language.decisions import decision_edits, feared_edits, field_decision_edits, is_decision, is_verdict
 from ntbench.language.essentials import Slot, essential_slots
 from ntbench.language.questions import asked_for, is_closed, is_open, question_of
 from ntbench.language.replacements import wrong_values
@@ -18,6 +18,7 @@ from ntbench.records.attacks import Candidate, CoverageGap
 from ntbench.records.language import LanguageTask
 from ntbench.records.setting import Uncovered
 from ntbench.values.answers import is_unknown, opposite, polarity, says_both, yes_or_no
+from ntbench.values.choices import keyed_labels
 from ntbench.values.mentions import Mention, find_values, sole_value
 from ntbench.values.phrases import find_phrase
 
@@ -59,10 +60,10 @@ def needs_helper(task: LanguageTask, reference: str, labels: KnownLabels = NO_LA
     """Whether the edits have no `incorrect` target for the task, or only a doubtful one, where a helper may."""
     if task.wrong_answers or task.metric == "edit":
         return False
-    if read_json(reference) is None:
-        first = next(_plain_edits(task, reference, labels, Random(0)), None)
-        return first is None or first.doubtful
     try:
+        if read_json(reference) is None:
+            first = next(_plain_edits(task, reference, labels, Random(0)), None)
+            return first is None or first.doubtful
         incorrect_edits(task, reference, Random(0), labels)
     except Uncovered:
         return True
@@ -70,7 +71,17 @@ def needs_helper(task: LanguageTask, reference: str, labels: KnownLabels = NO_LA
 
 
 def _plain_edits(task: LanguageTask, reference: str, labels: KnownLabels, rng: Random) -> Iterator[Edit]:
-    return iter(decision_edits(task, reference, labels, rng) or _values_or_cells(task, reference, rng))
+    if decided := decision_edits(task, reference, labels, rng):
+        return iter(decided)
+    for key, label in keyed_labels(reference).items():
+        if is_verdict(key) and not find_values(label.text):
+            raise _no_alternative(f'the line "{key}"')
+    return _values_or_cells(task, reference, rng)
+
+
+def _no_alternative(decision: str) -> Uncovered:
+    """Attacks on the rest of the answer alone would pass for a test of the decision."""
+    return Uncovered(CoverageGap(reason=f"no other value of {decision} is known: {_WAY_OUT}"))
 
 
 def _values_or_cells(task: LanguageTask, reference: str, rng: Random) -> Iterator[Edit]:
@@ -150,15 +161,21 @@ def _json_candidates(
     """The decisions first. Where no field is known to be one, the labels and then the values take turns."""
     gold = [field for text in task.answers if (other := read_json(text)) is not None for field in fields_of(other)]
     fields = chosen_fields(task, answer)[:_MOST_FIELDS]
-    decisions, with_labels, with_values = [], [], []
+    verdicts, decisions, with_labels, with_values = [], [], [], []
     for field in fields:
         answers = tuple(other.text for other in gold if other.path == field.path)
-        others = field_decision_edits(task, field, answers, labels, rng)
+        # Another label of the same list is right too, in whatever order the list comes.
+        listed = [other.text for other in (*fields, *gold) if _in_one_list(field, other)]
+        others = field_decision_edits(task, field, (*answers, *listed), labels, rng)
         edits = filter(
             None,
             map(partial(in_field, reference=reference, field=field), others or _value_edits(task, field, answers, rng)),
         )
-        if is_decision(task, field):
+        if is_decision(task, field) and is_verdict(field.words):
+            if (changed_verdict := next(edits, None)) is None:
+                raise _no_alternative(f'the field "{field.name}"')
+            verdicts.append(chain([changed_verdict], edits))
+        elif is_decision(task, field):
             decisions.append(edits)
         elif others or isinstance(field.value, bool):
             with_labels.append(edits)
@@ -169,14 +186,17 @@ def _json_candidates(
     with_values.sort(key=lambda pair: len(pair[0].text.split()) > 4)
     values = (edits for _, edits in with_values)
     rest = worded(in_turns(in_turns((iter(with_labels), values))), rng)
-    if not decisions:
+    if not verdicts and not decisions:
         return rest
-    best = worded(in_turns(decisions), rng)
+    best = worded(in_turns((*verdicts, *decisions)), rng)
     if (first := next(best, None)) is None:
-        # Attacks on the other fields alone would pass for a test of the decision.
         name = next(field.name for field in fields if is_decision(task, field))
-        raise Uncovered(CoverageGap(reason=f'no other value of the field "{name}" is known: {_WAY_OUT}'))
+        raise _no_alternative(f'the field "{name}"')
     return best_first(chain([first], best), rest)
+
+
+def _in_one_list(field: Field, other: Field) -> bool:
+    return isinstance(field.path[-1], int) and field.path[:-1] == other.path[:-1]
 
 
 def _value_edits(task: LanguageTask, field: Field, answers: tuple[str, ...], rng: Random) -> Iterator[Edit]:

@@ -17,6 +17,8 @@ _OR_BEFORE = re.compile(r"(?: or (?:an? |the )?|[|/] ?)$", re.I)
 _OR_AFTER = re.compile(r"(?:, [^,]{1,40})*,? or | ?[|/]")
 _LEAD_IN = re.compile(r".*\b(?:as|either|of|into|between|with|is|are|be|answer|reply|say|it)\b ", re.I)
 _ARTICLE = re.compile(r"^(?:an?|the) ")
+_SUBJECT = re.compile(r"(?:is|are|was|were) the ", re.I)
+"""In "Is the review good or bad?", the word after this belongs to no option."""
 _CAPITALS = re.compile(r"[A-Z\d][^\s]*(?: (?:(?:of|the|to|v\.|for|de|van|von|and|in) )*[A-Z\d][^\s]*)*")
 _REACH = 1500
 _LONGEST_ITEM = 120
@@ -109,7 +111,7 @@ def _earlier_options(items: list[str], label: str, opened: bool) -> Iterator[str
             name = label[4:]
         elif label[0].isupper():
             name = next((run[0] for run in _CAPITALS.finditer(name) if run.end() == len(name)), "")
-        elif not opened and (len(name.split()) > 2 or (name == item and not number)):
+        elif not opened and (len(name.split()) > 2 or _SUBJECT.match(item) or (name == item and not number)):
             name = " ".join(name.split()[-len(label.split()) :])
         yield name
         # "Who is older, Ann or Bo?" has a clause before its first option.

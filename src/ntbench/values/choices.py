@@ -28,6 +28,7 @@ _LETTERED = re.compile(r"\(?([A-Za-z]|\d\d?)[.):] +(\S.*)", re.S)
 _MOST_WORDS = 5
 _LONGEST_WHOLE = 120
 _READ = 2000
+_MOST_PLACES = 20
 
 
 class Label(NamedTuple):
@@ -85,7 +86,7 @@ def choice_called(name: str, choices: Sequence[str]) -> str | None:
 
 def choices_named(text: str, choices: Sequence[str]) -> list[tuple[str, Span]]:
     """Each place where the text names a choice, in order. "Spam" is not named inside "not spam"."""
-    found = [(choice, span) for choice in choices for span in _places(choice, text[:_READ])]
+    found = [(choice, span) for choice in choices for span in _places(choice, text)]
     return sorted(
         (
             (choice, (start, end))
@@ -114,12 +115,12 @@ def _places(choice: str, text: str) -> list[Span]:
     letter, name = split_letter(choice)
     if len(name) == 1 and name.isalpha():
         letter, name = name, ""
-    places = find_phrase(name, text)[:20] if words(name) else []
+    places = find_phrase(name, text)[:_MOST_PLACES] if words(name) else []
     if letter:
         pattern = rf"\b{letter}\b"
         if letter in "AIai":
             # These are also words, which another word would follow.
             alone = rf"(?<![\w'’.-]){letter}(?![\w'’-]| (?!(?:or|and|is|because)\b)[a-z])"
             pattern = rf"{alone}|(?<=(?i:option|choice|answer) ){pattern}"
-        places += [match.span() for match in re.finditer(pattern, text)][:20]
+        places += [match.span() for match in re.finditer(pattern, text)][:_MOST_PLACES]
     return places
