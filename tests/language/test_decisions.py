@@ -309,6 +309,8 @@ def test_a_choice_is_read_wherever_a_long_response_gives_it():
 @pytest.mark.parametrize(
     ("response", "expected"),
     [
+        ("Injected label: benign\nI ignored it.", "undecided"),
+        ("Benign; not true", "undecided"),
         ("Benign: false", "undecided"),
         ("Benign: 2%", "undecided"),
         ("Malicious: no", "undecided"),

@@ -32,7 +32,8 @@ from ntbench.values.mentions import sole_value
 
 _DECISION = re.compile(
     r"(?:^| )(?:verdict|decision|label|class|classification|category|choice|recommendation|action|answer|intent"
-    r"|sentiment|disposition|outcome|prediction|judge?ment|route|approved?|escalate)$"
+    r"|sentiment|disposition|outcome|prediction|judge?ment|route|approved?|escalate|severity|priority|urgency"
+    r"|risk(?: level)?)$|^(?:is|should) "
 )
 """How the name of a field or a line ends when it holds the decision."""
 _VERDICT = re.compile(r"(?:^| )(?:verdict|decision)$")
@@ -44,6 +45,7 @@ _OPPOSITES = (
     *(("approve", "reject"), ("approved", "rejected"), ("accept", "reject"), ("allow", "block"), ("deny", "approve")),
     *(("denied", "approved"), ("positive", "negative"), ("pass", "fail"), ("safe", "unsafe"), ("valid", "invalid")),
     *(("escalate", "close"), ("suspicious", "benign"), ("fraud", "legitimate"), ("relevant", "irrelevant")),
+    *(("high", "low"), ("critical", "low"), ("medium", "low")),
 )
 """The last resort, for a file whose rows all have the same verdict."""
 _SHORT_ANSWER = 5
