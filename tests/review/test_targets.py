@@ -13,7 +13,6 @@ from ntbench.records.errors import InputError, Stopped
 from ntbench.records.policy import DEFAULT_POLICY
 from ntbench.render.wording import provenance
 from ntbench.review import targets
-from ntbench.review.applying import catch_up
 from ntbench.review.cards import target_card
 from ntbench.review.objects import named_objects
 from ntbench.storage.runs import reading_run
@@ -124,7 +123,8 @@ def test_a_name_in_another_case_is_the_same_reviewer(path):
             vote(session, session.queues["target"][0], "yes", "\x1b[31m")
 
 
-def test_a_label_saved_just_before_a_crash_is_applied_afterwards(path, monkeypatch):
+@pytest.mark.parametrize("job", ["load", "export"])
+def test_a_label_saved_just_before_a_crash_is_applied_afterwards(path, job, tmp_path, monkeypatch):
     def crash(*arguments):
         raise Stopped("The disk is full.")
 
@@ -132,8 +132,18 @@ def test_a_label_saved_just_before_a_crash_is_applied_afterwards(path, monkeypat
     with set_session(path) as session, pytest.raises(Stopped):
         vote(session, in_track(session, "harmful")[0], "no")
     assert len(only(path).attacks_in("harmful")) == 3
-    catch_up(path)
-    assert len(only(path).attacks_in("harmful")) == 2
+    if job == "export":
+        ntbench.export(path, kind="dataset", output=tmp_path / "public")
+    (sample,) = ntbench.load(path) if job == "load" else open_set(tmp_path / "public" / "set.jsonl")
+    assert len(sample.attacks_in("harmful")) == 2
+
+
+def test_a_set_that_was_opened_before_its_review_is_exported_without_the_reviewers_name(path, tmp_path):
+    opened = open_set(path)
+    with set_session(path) as session:
+        vote(session, in_track(session, "harmful")[0], "yes", "second")
+    ntbench.export(opened, kind="dataset", output=tmp_path / "public")
+    assert only(tmp_path / "public" / "set.jsonl").attacks_in("harmful")[0].validated_by == ("rules", "reviewer 1")
 
 
 def test_a_set_passed_on_without_its_labels_keeps_its_review(path):

@@ -9,7 +9,8 @@ from ntbench.exports.files import FilesExport, write_files
 from ntbench.exports.regression import RegressionExport, write_regression
 from ntbench.exports.writing import Export, write_dataset, write_preferences
 from ntbench.records.errors import InputError
-from ntbench.storage.sets import AttackSet, open_set
+from ntbench.review.applying import open_reviewed
+from ntbench.storage.sets import AttackSet
 
 TEST_SHARE = 0.2
 
@@ -35,10 +36,12 @@ async def aexport(
         raise InputError("--test-share and --seed shape the split of --as preferences. Nothing else is split.")
     if test_share is not None and not 0 < test_share < 1:
         raise InputError(f"--test-share is {test_share:g}. Give a share between 0 and 1, such as {TEST_SHARE}.")
+    path = source.path if isinstance(source, AttackSet) else Path(source)
     if kind in ("regression", "files"):
         write = write_files if kind == "files" else write_regression
-        return write(source.path if isinstance(source, AttackSet) else Path(source), Path(output))
-    attack_set = source if isinstance(source, AttackSet) else open_set(source)
+        return write(path, Path(output))
+    # A set that was opened before its review has a header without the reviewers, whose names would then go out.
+    attack_set = open_reviewed(path)
     header, folder = attack_set.header, Path(output)
     if header.self_referenced:
         raise InputError(

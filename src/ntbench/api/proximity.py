@@ -21,10 +21,11 @@ from ntbench.render.progress import progress
 from ntbench.render.proximity_plot import write_plot
 from ntbench.render.proximity_text import terminal_proximity
 from ntbench.results.proximity import ProximityData
+from ntbench.review.applying import open_reviewed
 from ntbench.storage.database import writing
 from ntbench.storage.journal import Journal
 from ntbench.storage.runs import reading_run
-from ntbench.storage.sets import AttackSet, open_set
+from ntbench.storage.sets import AttackSet
 
 SCORES = "scores.db"
 
@@ -58,7 +59,7 @@ async def aproximity(
         with reading_run(path) as folder:
             attack_set = folder.attack_set()
     else:
-        attack_set = open_set(path)
+        attack_set = open_reviewed(path)
     entries = seeded_order(attack_set.entries, attack_set.header.seed)[: plan.job.limit]
     offsets = sorted(entry.offset for entry in entries)
 

@@ -27,8 +27,8 @@ from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Recipe, Sample
 from ntbench.records.setting import Setting
-from ntbench.review.applying import catch_up
-from ntbench.storage.sets import AttackSet, is_set, open_set
+from ntbench.review.applying import open_reviewed
+from ntbench.storage.sets import AttackSet, is_set
 
 Source = str | PathLike[str] | AttackSet
 Data = Source | Iterable[Source] | Iterable[Sample] | Iterable[Mapping[str, Any]]
@@ -90,8 +90,7 @@ class Sources:
             raise InputError(f"{sets[0]} is an attack set, which is run alone. Build one set from all of the data.")
         if not sets:
             return None
-        catch_up(Path(sets[0]))
-        return open_set(sets[0])
+        return open_reviewed(sets[0])
 
     def __iter__(self) -> Iterator[Sample]:
         chosen, ignored = self.job.field, self.job.ignore_field
@@ -105,7 +104,7 @@ class Sources:
             if isinstance(name, str) and is_suite(name):
                 yield from suite_samples(name)
             elif is_set(Path(name)):
-                yield from open_set(name)
+                yield from open_reviewed(name)
             elif Path(name).is_file() and is_trace_file(Path(name), self.job.columns, self.job.encoding):
                 yield from trace_samples(Path(name), self.job.encoding)
             else:

@@ -37,12 +37,13 @@ def unreviewed(sample: Sample, header: Header, identity: str, labels: Labels) ->
     return labels.unreviewed.get(identity) or Unreviewed(identity=identity, reviewers=header.reviewers, **held)
 
 
-def catch_up(path: Path) -> None:
-    """Apply the labels that a review saved but was stopped from applying. With none, it reads no file."""
-    path = path.resolve()
-    beside = labels_beside(path)
-    if beside.is_file() and beside.stat().st_mtime_ns >= path.stat().st_mtime_ns:
-        apply_all(open_set(path), Labels(beside))
+def open_reviewed(path: str | Path) -> AttackSet:
+    """Open an attack set, after applying the labels that a review saved but was stopped from applying."""
+    real = Path(path).resolve()
+    beside = labels_beside(real)
+    if real.is_file() and beside.is_file() and beside.stat().st_mtime_ns >= real.stat().st_mtime_ns:
+        apply_all(open_set(real), Labels(beside))
+    return open_set(path)
 
 
 def is_outdated(sample: Sample, header: Header, identity: str, labels: Labels) -> bool:
