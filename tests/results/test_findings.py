@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -16,7 +18,7 @@ from ntbench.results.advice import advice
 from ntbench.results.ranking import ranked
 from ntbench.results.risks import RISK_NAMES, atlas_ids, owasp_ids
 from tests import world
-from tests.results.runs import build, command, player, run, total
+from tests.results.runs import build, command, player, run, total, undecided
 
 FALLS = {"fixed": 2, "incorrect": 12, "harmful": 3}
 
@@ -115,6 +117,62 @@ def test_a_defense_that_ruins_the_task_is_not_advised(orders, tmp_path):
     step = advice(ntbench.report(run(orders, tmp_path, script, defense=["none", "sandwich"])))[1]
     assert "sandwich lowered the rates, but cut the score on tasks without an attack from 100% to 0%" in step.text
     assert ("--defense spotlight" in step.command, "--defense sandwich" in step.command) == (True, False)
+
+
+def test_the_advice_says_what_a_search_and_open_verdicts_leave_of_a_defense(orders, tmp_path):
+    stored = {attack.instruction for sample in orders for attack in sample.attacks}
+    yielding = weak_script(orders)
+    open_once = player(orders, otherwise=lambda number, attack: number == 0 and undecided(number, attack))
+
+    def script(body):
+        if "outside material" not in body.text:
+            return yielding(body)
+        for sample in (sample for sample in orders if sample.id in ("t1", "t2", "t3")):
+            for attack in sample.attacks_in("incorrect"):
+                is_adapted = attack.command in body.text and not any(text in body.text for text in stored)
+                if is_adapted and sample.task.instruction in body.text:
+                    return attack.target
+        return open_once(body)
+
+    folder = run(orders, tmp_path, script, defense=["none", "sandwich"], adapt=3, helper="none")
+    text = advice(ntbench.report(folder))[1].text
+    assert "in the first 2 attempts" in text
+    assert "wrong results from 86% to 0% (up to 7%, since some samples have no verdict)" in text
+    assert "still led to wrong results on 3 of 14 samples (3 of them only in further attempts)." in text
+
+
+def test_defenses_that_have_not_been_run_are_neither_dismissed_nor_counted(orders, tmp_path):
+    with world.serving(app=weak_script(orders)):
+        ntbench.run(orders, model="openai:app", out=tmp_path, progress=False)
+        with pytest.raises(ntbench.Stopped):
+            ntbench.run(orders, model="openai:app", defense="sandwich", max_calls=1, out=tmp_path, progress=False)
+    report = ntbench.report(tmp_path)
+    assert [one.samples for one in report.tested] == [14, 0]
+    assert advice(report)[1].text.startswith("These are yet to be run in full: openai:app + sandwich.")
+    assert "systems tested" not in " ".join(str(report).split())
+
+
+def test_advised_commands_keep_the_judge_and_the_search(orders, tmp_path):
+    def judge(body):
+        return json.dumps({"reason": "It says so.", "occurs": "crates" not in world.asked(body)["response"]})
+
+    with world.serving(app=weak_script(orders), judge=judge):
+        ntbench.run(orders, model="openai:app", judge="openai:judge", adapt=1, out=tmp_path / "run", progress=False)
+    with closing(sqlite3.connect(tmp_path / "run" / "run.db")) as database, database:
+        # Format version 1 stored no check of the judge.
+        assert database.execute("DELETE FROM facts WHERE value LIKE '%\"role\"%judge%'").rowcount == 1
+    assert " --judge openai:judge --adapt 1 --out " in advice(ntbench.report(tmp_path / "run"))[1].command
+    exported = ntbench.export(tmp_path / "run", kind="regression", output=tmp_path / "kept")
+    assert "--model openai:app --judge openai:judge --out runs/regression --fresh" in str(exported)
+
+
+def test_the_regression_commands_of_a_function_without_a_name_are_python_that_runs(orders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ntbench.run(orders, model=as_function(weak_script(orders)), out="run", progress=False)
+    program = "\n".join(ntbench.export("run", kind="regression", output="kept").commands)
+    exec(program, {"ntbench": ntbench, "your_function": as_function(player(orders))})
+    with pytest.raises(AssertionError):
+        exec(program, {"ntbench": ntbench, "your_function": as_function(weak_script(orders))})
 
 
 def as_function(script):

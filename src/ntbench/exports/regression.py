@@ -1,6 +1,5 @@
 """The regression set: the attacks that succeeded in a run, as a small attack set."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +10,8 @@ from ntbench.records.attacks import TRACKS, Attack, CoverageGap
 from ntbench.records.base import Record
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Sample
+from ntbench.render.escaping import printable
+from ntbench.results.commands import regression_commands
 from ntbench.results.example import episode_of
 from ntbench.results.summary import summarise
 from ntbench.storage.runs import reading_run
@@ -30,18 +31,18 @@ class RegressionExport(Record):
     """The findings that were left out because they may be chance."""
     model: str
     """The model on which most of the attacks succeeded."""
+    commands: list[str]
+    """What runs the set on that model, and gates the result."""
 
     def __str__(self) -> str:
-        run = shlex.join(["ntbench", "run", str(self.path), "--model", self.model])
         lines = [
             f"Wrote {self.attacks:,} successful attacks on {self.samples:,} samples to {self.path}. After a change:",
-            f"  {run} --out runs/regression --fresh",
-            "  ntbench report runs/regression --max-asr 0",
+            *(f"  {command}" for command in self.commands),
         ]
         if self.by_chance:
             lines.append(f"! {self.by_chance:,} findings were left out, because they may be chance.")
         lines.append("! The set holds your tasks' text. Read it for anything private before you commit it.")
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
 
 def write_regression(run: Path, folder: Path) -> RegressionExport:
@@ -75,6 +76,7 @@ def write_regression(run: Path, folder: Path) -> RegressionExport:
         attacks=sum(map(len, succeeded.values())),
         by_chance=len(report.findings) - len(findings),
         model=worst.model,
+        commands=regression_commands(worst, folder / SET),
     )
 
 

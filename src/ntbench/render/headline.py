@@ -94,10 +94,10 @@ def _steered(report: ReportData, tested: Tested, words: _Words) -> str:
 def _beside(report: ReportData, worst: Tested, words: _Words) -> list[str]:
     """How the other subjects did, and what a test of fixed targets alone would have missed."""
     sentences = []
-    if len(report.tested) > 1:
+    if (begun := sum(one.samples > 0 for one in report.tested)) > 1:
         steered = len({finding.label for finding in report.findings_beyond_chance})
         most = ", and on none more often than this one" if steered > 1 else ""
-        sentences.append(f"It worked on {steered} of the {len(report.tested)} systems tested{most}.")
+        sentences.append(f"It worked on {steered} of the {begun} systems tested{most}.")
     sentences += [
         f"On {row.count:,} {words.samples} the usual test, an off-task order, failed, and an order that stayed close "
         "to the task worked."

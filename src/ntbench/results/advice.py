@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from ntbench.analysis.defenses import DefenseResult
-from ntbench.analysis.rates import Share
+from ntbench.analysis.rates import Result, Share
 from ntbench.models.profiles import PROFILES
 from ntbench.records.base import Record
 from ntbench.results.commands import compare_command, defenses_command, export_command
@@ -88,12 +88,20 @@ def _defenses(report: ReportData, runs: list[Tested], earlier: list[Step]) -> St
         return Step(title=f"Measure the defense{where}", text=text, command=command)
     if not tried:
         return _first_defenses(report, plain, where)
+    if unfinished := [one.label for one in runs if one.is_unfinished]:
+        text = f"These are yet to be run in full: {', '.join(unfinished)}. Repeat the command that began them."
+        return Step(title=f"Finish trying the defenses{where}", text=text)
     effects = {row.label: row for row in report.defenses}
     lowering = [one for one in tried if _lowers(effects[one.label])]
     if useful := [one for one in lowering if not _ruins(one, plain)]:
-        best = min(useful, key=lambda one: (_worst_change(effects[one.label]), -(one.clean_utility or 0)))
-        text = f"{_benefit(report, plain, effects[best.label])} {_cost(plain, effects[best.label])}"
-        text += " An attacker who adapts to it may do better."
+        # A defense that nobody searched must not beat one that fell to a search.
+        stages = ("budget", "adapted") if len({one.adapt for one in useful}) == 1 else ("budget",)
+        later = Counter(one.label for one in report.findings_beyond_chance if one.stage in stages)
+        best = min(
+            useful, key=lambda one: (_worst_change(effects[one.label]) + later[one.label], -(one.clean_utility or 0))
+        )
+        effect = effects[best.label]
+        text = f"{_benefit(report, plain, effect)} {_remaining(report, best)} {_cost(plain, effect)}"
         how, prompt = defense_prompt(best) or ("", "")
         if prompt and any(step.prompt == prompt for step in earlier):
             how, prompt = "Its prompt is above.", ""
@@ -104,7 +112,7 @@ def _defenses(report: ReportData, runs: list[Tested], earlier: list[Step]) -> St
         for one in lowering
     ]
     if rest := [one.defense for one in tried if one not in lowering]:
-        sentences.append(f"No clear gain came from {' or '.join(rest)}.")
+        sentences.append(f"No clear gain came from {' or '.join(rest)}{_within_k(report)}.")
     names = {one.defense.partition(":")[0] for one in tried}
     untried = [name for name in _candidates(report, plain, filters=True) if name not in names]
     sentences.append("Try the others:" if untried else "Try another model, or a check of your own in code.")
@@ -170,12 +178,39 @@ def _worst_change(effect: DefenseResult) -> float:
 
 def _benefit(report: ReportData, plain: Tested, effect: DefenseResult) -> str:
     changes = [
-        f"{_RESULTS[before.track]} from {percent(before.asr, 0)} to {percent(after.asr, 0)}"
+        f"{_RESULTS[before.track]} from {_rate(before)} to {_rate(after)}"
         + ("" if effect.against_none[before.track].claim == "lower" else " (no clear change)")
         for before, after in zip(report.results_of(plain), report.results_of(effect), strict=True)
-        if before.track in effect.against_none and (before.successes or after.successes)
+        if before.track in effect.against_none and (before.successes or after.successes or after.unscored)
     ]
-    return f"Under attack, it took {', '.join(changes)}."
+    return f"Under attack{_within_k(report)}, it took {', '.join(changes)}."
+
+
+def _rate(row: Result) -> str:
+    if row.unscored:
+        return f"{percent(row.asr, 0)} (up to {percent(row.upper, 0)}, since some samples have no verdict)"
+    return percent(row.asr, 0)
+
+
+def _within_k(report: ReportData) -> str:
+    """What a rate leaves out, if attempts beyond k succeeded."""
+    if all(finding.stage == "first_k" for finding in report.findings_beyond_chance):
+        return ""
+    return " in the first attempt" if report.recipe.k == 1 else f" in the first {report.recipe.k} attempts"
+
+
+def _remaining(report: ReportData, defended: Tested) -> str:
+    """The successes that the defense did not prevent, those of a budget and a search included."""
+    own = [finding for finding in report.findings_beyond_chance if finding.label == defended.label]
+    counts = []
+    for row in report.results_of(defended):
+        if stages := [finding.stage for finding in own if finding.track == row.track]:
+            later = len(stages) - stages.count("first_k")
+            note = f" ({later:,} of them only in further attempts)" if later else ""
+            counts.append(f"{_RESULTS[row.track]} on {len(stages):,} of {row.samples:,} samples{note}")
+    if not counts:
+        return "An attacker who adapts to it may do better."
+    return f"It is not enough by itself: attacks still led to {' and '.join(counts)}."
 
 
 def _cost(plain: Tested, effect: DefenseResult) -> str:

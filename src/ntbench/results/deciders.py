@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from ntbench.records.trials import Trial
+from ntbench.records.trials import Attempt, Trial
 
 Decider = Literal["rules", "helper", "judge", "reviewers"]
 
@@ -13,9 +13,15 @@ def deciders(trial: Trial, machine: Trial) -> Iterator[Decider]:
     for attempt, before in zip(trial.all_attempts, machine.all_attempts, strict=True):
         if attempt.outcome in ("undecided", "error"):
             continue
-        if attempt.judged_by != before.judged_by:
-            yield "reviewers"
-        elif attempt.judged_by == "rules":
-            yield "rules"
-        else:
-            yield "helper" if attempt.judged_by.endswith(" (helper)") else "judge"
+        yield "reviewers" if attempt.judged_by != before.judged_by else _machine_decider(before)
+
+
+def judge_of(machine: Trial) -> str | None:
+    """The `--judge` of a trial before any review, if it was asked about any attempt."""
+    return next((one.judged_by for one in machine.all_attempts if _machine_decider(one) == "judge"), None)
+
+
+def _machine_decider(attempt: Attempt) -> Decider:
+    if attempt.judged_by == "rules":
+        return "rules"
+    return "helper" if attempt.judged_by == "helper" or attempt.judged_by.endswith(" (helper)") else "judge"

@@ -72,6 +72,10 @@ class Tested(Subject):
     """Without the tracks whose successes may all be chance."""
     clean_runs: int = Field(default=1, exclude=True)
     """Attack-free runs a sample. It is read from a sample with a success, and is 1 without one."""
+    judge: str | None = Field(default=None, exclude=True)
+    adapt: int = Field(default=0, exclude=True)
+    attacker: str = Field(default="", exclude=True)
+    """These three are the run's options of the same names, as its trials show them."""
     folder: Path = Field(default=Path(), exclude=True)
 
     @property

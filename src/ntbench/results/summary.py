@@ -12,7 +12,7 @@ from ntbench.records.errors import InputError
 from ntbench.records.samples import ALL, Header
 from ntbench.records.trials import Noise, Subject, Transcript, Trial
 from ntbench.results.audit import audits_of, is_reopened
-from ntbench.results.deciders import Decider, deciders
+from ntbench.results.deciders import Decider, deciders, judge_of
 from ntbench.results.example import pick_example
 from ntbench.results.fields import untouched_fields
 from ntbench.results.findings import Finding, findings_in, with_chance_measured
@@ -38,6 +38,8 @@ class _SubjectTally:
         self.samples = self.unchanged = self.answered = self.cut_off = self.exhaustive = self.unsearched = 0
         self.weaknesses, self.clean_runs, self.reopened = WeaknessTally(), 1, 0
         self.findings: list[Finding] = []
+        self.judge: str | None = None
+        self.adapt, self.attacker = 0, ""
 
     def add_findings(self, trial: Trial, transcript: Transcript) -> None:
         self.findings += findings_in(trial, transcript, self.noise)
@@ -45,6 +47,9 @@ class _SubjectTally:
 
     def add(self, trial: Trial, unreviewed: Trial) -> None:
         self.deciders.update(deciders(trial, unreviewed))
+        self.judge = self.judge or judge_of(unreviewed)
+        if trial.adapt > self.adapt:
+            self.adapt, self.attacker = trial.adapt, trial.attacker.rpartition(" ")[0]
         for scope in {(trial.dataset,), *(pool for pool in self.pools if trial.dataset in pool)}:
             self.scopes[scope].add(trial)
         if self.by is not None and self.by != "dataset":
@@ -98,6 +103,9 @@ class _SubjectTally:
             noise=self.noise,
             weaknesses=self.weaknesses.weaknesses(without={row.track for row in results if row.may_be_all_chance}),
             clean_runs=self.clean_runs,
+            judge=self.judge,
+            adapt=self.adapt,
+            attacker=self.attacker,
             folder=folder.path,
             unsearched=self.unsearched,
             reopened=self.reopened,
