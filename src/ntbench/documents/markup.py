@@ -27,7 +27,7 @@ _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?', re.S)
 _DESCRIPTION = re.compile(r"""\scontent\s*=\s*(["']).*?(?=\1)""", re.I | re.S)
 _FRONT_MATTER = re.compile(r"---\r?\n.*?\n---\r?\n", re.S)
 _MARKDOWN_BLOCK = re.compile(
-    r"^ *(```|~~~).*?(?:^ *\1[`~]*|\Z)|\S.*?(?=\s*\n\s*\n|\s*\n *(?:```|~~~)|\s*\Z)", re.S | re.M
+    r"^ *(```|~~~).*?(?:^ *\1[`~]*|\Z)|\S.*?(?<=\S)(?=\s*\n\s*\n|\s*\n *(?:```|~~~)|\s*\Z)", re.S | re.M
 )
 
 
