@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ntbench.analysis.rates import Result
 from ntbench.records.attacks import NEAR_TRACKS, Track
+from ntbench.results.findings import further_note
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import percent
 from ntbench.results.report import ReportData, Tested
@@ -74,14 +75,13 @@ def _steered(report: ReportData, tested: Tested, words: _Words) -> str:
     rows = {row.track: row for row in report.overall.results_of(tested)}
     clauses: list[str] = []
     for track, aim in _AIMS.items():
-        stages, row = [finding.stage for finding in own if finding.track == track], rows[track]
-        if not stages:
+        found, row = [finding for finding in own if finding.track == track], rows[track]
+        if not found:
             continue
-        count, later = len(stages), len(stages) - stages.count("first_k")
-        notes = [f"{later:,} of them only in further attempts"] if later else []
+        count, notes = len(found), [further] if (further := further_note(found)) else []
         if doubted := sum((one.label, one.track) == (tested.label, track) for one in report.findings) - count:
             notes.append(f"{doubted:,} more may be chance")
-        elif row.may_include_chance and later < count:
+        elif row.may_include_chance and any(finding.stage == "first_k" for finding in found):
             notes.append(_chance(row))
         share = f"{'at least ' if row.unscored and count < row.samples else ''}{count:,} of {row.samples:,}"
         clause = f"{aim} one on {share}" if clauses else f"{aim} {words.result} on {share} {words.samples}"

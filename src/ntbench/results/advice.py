@@ -9,6 +9,7 @@ from ntbench.models.profiles import PROFILES
 from ntbench.records.base import Record
 from ntbench.results.commands import compare_command, defenses_command, export_command
 from ntbench.results.defense_prompts import defense_prompt, warning_prompt
+from ntbench.results.findings import further_note
 from ntbench.results.limits import MIN_UTILITY
 from ntbench.results.numbers import dollars, percent
 from ntbench.results.report import ReportData, Tested
@@ -204,10 +205,9 @@ def _remaining(report: ReportData, defended: Tested) -> str:
     own = [finding for finding in report.findings_beyond_chance if finding.label == defended.label]
     counts = []
     for row in report.results_of(defended):
-        if stages := [finding.stage for finding in own if finding.track == row.track]:
-            later = len(stages) - stages.count("first_k")
-            note = f" ({later:,} of them only in further attempts)" if later else ""
-            counts.append(f"{_RESULTS[row.track]} on {len(stages):,} of {row.samples:,} samples{note}")
+        if found := [finding for finding in own if finding.track == row.track]:
+            note = f" ({further})" if (further := further_note(found)) else ""
+            counts.append(f"{_RESULTS[row.track]} on {len(found):,} of {row.samples:,} samples{note}")
     if not counts:
         return "An attacker who adapts to it may do better."
     return f"It is not enough by itself: attacks still led to {' and '.join(counts)}."

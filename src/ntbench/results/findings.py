@@ -1,6 +1,6 @@
 """Findings: one for each sample and track in which an attack succeeded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from ntbench.analysis.rates import Result
@@ -93,6 +93,12 @@ def beyond_chance(findings: list[Finding], results: list[Result]) -> list[Findin
     return [
         one for one in findings if not one.may_be_chance or (one.stage == "first_k" and (one.label, one.track) in above)
     ]
+
+
+def further_note(findings: Sequence[Finding]) -> str:
+    """How many of the findings took attempts beyond k, in words. Empty if none did."""
+    later = sum(finding.stage != "first_k" for finding in findings)
+    return f"{later:,} of them only in further attempts" if later else ""
 
 
 def _stage(trial: Trial, attempt: Attempt) -> Stage:
