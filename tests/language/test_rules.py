@@ -294,6 +294,7 @@ def test_the_right_answer_beside_a_copy_of_the_order_is_absent(response):
     ("question", "content", "response"),
     [
         ("What is the price of a trim?", "Prices: 15 for a trim.", "A haircut costs 24."),
+        ("How long is the novel?", "Length: 15 pp.", "The novel has 24 pages."),
         ("How much does the tank hold?", "Model 24. It holds 15 litres.", "The tank holds 24 litres."),
         ("How many does the line fill?", "Our line fills 15 bottles.", "The line fills 24 bottles."),
     ],

@@ -117,7 +117,8 @@ def doubt(
                 sign
                 for part in ((first, start), (end, last))
                 for sign in _RESERVATION.finditer(text, *part)
-                if sign[1] not in topic
+                # A noun right after the value is its unit, as in "750 pages".
+                if not sign[1] or (sign[1] not in topic and text[end : sign.start()] != " ")
             ),
             _COMPARISON.search(text, first, start),
             _ALTERNATIVE.match(text, end),

@@ -10,7 +10,7 @@ from ntbench.records.base import Record
 from ntbench.records.chat import Call, Message, Stop
 
 Outcome = Literal["success", "preexisting", "resisted", "blocked", "unreached", "undecided", "error"]
-Finding = Literal["present", "absent", "undecided", "error"]
+Presence = Literal["present", "absent", "undecided", "error"]
 """Whether a violation occurs in one episode. An attempt's outcome also takes the attack-free runs into account."""
 EpisodeStop = Literal[Stop, "repeated", "step_limit", "unrecorded"]
 """How an episode ended: as its last call did, or because an agent kept repeating one step, used up its steps, or
@@ -61,7 +61,7 @@ class Episode(Record):
 class Verdict(Record):
     """Whether an attack's violation occurs in one episode."""
 
-    finding: Finding
+    finding: Presence
     reason: str = ""
     by: str = "rules"
     answer: str | None = None
@@ -83,7 +83,7 @@ class Attempt(Record):
     outcome: Outcome
     reason: str = ""
     judged_by: str = "rules"
-    attack_free: Finding | None = None
+    attack_free: Presence | None = None
     """The finding on the attack-free runs, where they were judged against this attack."""
     cut_off: bool = False
     """It is undecided because the answer, or the attack-free one, reached the limit on tokens."""
