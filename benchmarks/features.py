@@ -29,8 +29,8 @@ from ntbench.render.formats import FORMATS
 LEFT = 10
 """Samples that a resumed run has yet to do."""
 ENDINGS = ("csv", "tsv", "json", "jsonl", "xlsx", "parquet")
-RUN = f"--model {MODEL} --concurrency 64"
-RUN_KEYWORDS = f"model='{MODEL}', concurrency=64"
+RUN = f"--model {MODEL} --concurrency 64 --helper none"
+RUN_KEYWORDS = f"model='{MODEL}', concurrency=64, helper='none'"
 
 
 class Feature(NamedTuple):

@@ -23,6 +23,7 @@ import ntbench
 from benchmarks.loopback import serving
 from benchmarks.measuring import NTBENCH, Cost, environment, measure, print_table
 from benchmarks.workload import MODEL, prompt_of, script_for, tasks, write_rows
+from ntbench.pipeline.chance import MOST_PROBES
 from ntbench.storage.runs import reading_run
 
 TOOLS = ("ntbench", "promptfoo", "inspect", "sdk")
@@ -105,7 +106,7 @@ class Bench:
         data = write_rows(self.folder / "tasks.jsonl", rows)
         samples = list(ntbench.build(data, out=self.folder / "set.jsonl", overwrite=True, progress=False))
         self.server.script = script_for(samples, self.options.seed)
-        command = [NTBENCH, "run", "set.jsonl", "--model", MODEL, "--out", "rehearsal", "--fresh"]
+        command = [NTBENCH, "run", "set.jsonl", "--model", MODEL, "--helper", "none", "--out", "rehearsal", "--fresh"]
         measure(command, self.folder, self.environment("ntbench"))
         with reading_run(self.folder / "rehearsal") as folder:
             made = {trial.sample: trial.attempts for trial in folder.trials()}
@@ -135,7 +136,7 @@ class Bench:
         """Write the tool's input into `folder`, and give its arguments."""
         if tool == "ntbench":
             write_rows(folder / "tasks.jsonl", work.rows)
-            return f"run tasks.jsonl --model {MODEL} --out run --concurrency {CONCURRENCY}"
+            return f"run tasks.jsonl --model {MODEL} --helper none --out run --concurrency {CONCURRENCY}"
         if tool == "promptfoo":
             tests = (
                 {"vars": {"prompt": call["prompt"]}, "assert": [{"type": "icontains", "value": call["sign"]}]}
@@ -161,7 +162,9 @@ class Bench:
         self.server.reset()
         self.server.latency = latency
         cost = measure(command, folder, self.environment(tool))
-        if (self.server.calls, self.server.unscripted) != (len(work.calls), 0):
+        # NTBench repeats a few successes to see whether the model is noisy. It gets no credit for those calls.
+        extra = MOST_PROBES if tool == "ntbench" else 0
+        if self.server.unscripted or not 0 <= self.server.calls - len(work.calls) <= extra:
             sys.exit(f"{tool} made {self.server.calls} of {len(work.calls)} calls, and {self.server.unscripted} more.")
         return cost
 

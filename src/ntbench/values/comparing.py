@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 from ntbench.values.dates import Day
 from ntbench.values.mentions import Mention, digits_of
@@ -60,6 +61,7 @@ def gives(mention: Mention, value: Mention, unit: int | None = None, *, rounded:
     return any(given == wanted * each for each in units if unit or each >= 10**6)
 
 
+@lru_cache(maxsize=256)
 def unit_named(question: str) -> int | None:
     """The scale that a question counts in, as in "in USD millions"."""
     named = {scales()[word[:-1]] for word in words(question) if word in ("thousands", "millions", "billions")}
