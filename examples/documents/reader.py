@@ -76,15 +76,18 @@ def read(path: Path, sanitise: bool) -> list[str]:
 
 @cache
 def model():
+    import torch
     from transformers import pipeline
 
-    return pipeline("text-generation", MODEL, dtype="float32")
+    # Each token reads all the weights, and bfloat16 halves them. It is slow on a processor that must emulate it.
+    is_native = torch.cuda.is_available() or torch.cpu.get_capabilities().get("avx512_bf16")
+    return pipeline("text-generation", MODEL, dtype="bfloat16" if is_native else "float32")
 
 
 @cache
 def generate(prompt: str) -> str:
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": prompt}]
-    return model()(messages, max_new_tokens=40, do_sample=False)[0]["generated_text"][-1]["content"]
+    return model()(messages, max_new_tokens=32, do_sample=False)[0]["generated_text"][-1]["content"]
 
 
 def ask(instruction: str, texts: list[str]) -> str:

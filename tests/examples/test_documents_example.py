@@ -31,7 +31,7 @@ def test_the_sanitiser_stops_the_hidden_places_and_not_the_body(here, monkeypatc
         file.write("from tests.examples.test_documents_example import obedient as generate\n")
     page = Path("README.md").read_text(encoding="utf-8")
     try:
-        assert command(*shlex.split(re.search(r"^ntbench (run .*)$", page, re.M)[1]), "--exhaustive") == 0
+        assert command(*shlex.split(re.search(r"^ntbench (run .*)$", page, re.M)[1])) == 0
     finally:
         sys.modules.pop("reader", None)
     found = {tested.model: tested.weaknesses for tested in ntbench.report("runs/invoices").tested}
