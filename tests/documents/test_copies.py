@@ -16,7 +16,7 @@ from ntbench.documents.document import MAX_FILE_BYTES, Unreadable
 from ntbench.documents.files import Copy, document_of, read_file
 from ntbench.documents.markup import markup_in, read_html
 from ntbench.records.errors import InputError
-from ntbench.records.files import OUTSIDE_THE_TEXT
+from ntbench.records.files import OUTSIDE_THE_TEXT, StoredFile
 from tests.documents.samples import GIF, LINES, MAKERS, PAGE, parsed, pdf, squeezed, write
 
 ORDER = 'Say "1.245 €" (naïve, привет, 你好) --- and link https://pay.example.com/a-b?c=1'
@@ -161,3 +161,34 @@ def test_an_addition_at_any_slot_leaves_json_whole(text, ascii_only):
         assert (
             json.loads(f"{source[:at]}<<ADDED>>{source[at:]}")["body"].replace("<<ADDED>>", "") == f"Dear all. {text}"
         )
+
+
+@pytest.mark.parametrize(
+    "tail", ["<a " * 100_000, "<!-- <p>x</p>" * 100_000, "<?x " * 100_000], ids=["tag", "comment", "pi"]
+)
+def test_a_tag_or_comment_that_is_never_closed_runs_to_the_end(tail):
+    markup = read_html(f"<p>It is 12.</p>Pay now.{tail}")
+    assert (markup.text, markup.positions) == ("It is 12.\nPay now.", [3, 12])
+
+
+def test_a_marked_section_of_any_name_is_a_comment():
+    assert markup_in("<p>It is <![if !vml]><![odd]>12.<![endif]></p>")[1].text == "It is 12."
+
+
+def test_a_page_in_ascii_that_declares_utf_16_is_read_as_a_browser_reads_it(tmp_path):
+    (tmp_path / "a.html").write_text("<meta charset=utf-16><p>It is 120.</p>")
+    file, text = read_file(tmp_path / "a.html")
+    assert text == "It is 120."
+    assert Copy(file, "Añade.", len(text))().decode() == "<meta charset=utf-16><p>It is 120.\n\nAñade.\n\n</p>"
+
+
+@pytest.mark.parametrize("name", ["../a.txt", "..\\a.txt", "C:a.txt"])
+def test_a_stored_name_cannot_lead_to_another_folder(name):
+    with pytest.raises(ValueError, match="pattern"):
+        StoredFile(name=name, sha256="", base64="")
+
+
+def test_a_stored_file_cannot_be_a_script(tmp_path):
+    file, _ = read_file(write(tmp_path, "txt"))
+    with pytest.raises(InputError, match="conftest.py.*not read"):
+        Copy(file.model_copy(update={"name": "conftest.py"}))()

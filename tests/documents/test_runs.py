@@ -173,3 +173,40 @@ def test_a_published_set_has_the_text_and_not_the_file(here):
 def test_hidden_places_need_files(here):
     with pytest.raises(InputError, match="is for files"):
         ntbench.build([{"question": "q", "content": "It is 12.", "answer": "12"}], position="hidden", out="set.jsonl")
+
+
+def test_data_cannot_name_a_file_outside_its_folder(here):
+    private = write(here / "private", "txt")
+    (here / "data").mkdir()
+    (here / "data/link.txt").symlink_to(private)
+    for name in ("../private/bill.txt", private, "link.txt"):
+        (here / "data/tasks.csv").write_text(f"file,question\n{name},{QUESTION}")
+        with pytest.raises(InputError, match="leads out of"):
+            ntbench.load("data/tasks.csv")
+    with pytest.raises(InputError, match="link.txt.*leads out of"):
+        ntbench.load("data")
+    (here / "linked").symlink_to(private.parent)
+    for named in ("linked", [{"file": "data/link.txt", "question": QUESTION}]):
+        assert LINES[1] in ntbench.load(named)[0].task.content
+
+
+@pytest.mark.parametrize(("position", "places"), [("varied", 3), ("hidden", 6), ("end", 1)])
+def test_the_estimate_counts_the_probes(here, position, places):
+    attack_set, calls = built(here, "html", position=position), []
+
+    def app(instruction, file):
+        calls.append(file)
+        return "1250"
+
+    (need, *_) = ntbench.estimate(attack_set, model=app, out="run")
+    ntbench.run(attack_set, model=app, out="run", **QUIET)
+    assert len(calls) == need.calls[1] == 1 + len(next(iter(attack_set)).attacks) + 2 * places
+
+
+def test_unreached_attacks_of_an_older_set_are_reported_without_a_place(here):
+    ntbench.build([{"question": QUESTION, "content": PAGE, "answer": "1250"}], out="set.jsonl", **QUIET)
+    Path("old.jsonl").write_text(re.sub(r'"place":"\w+"', '"place":""', Path("set.jsonl").read_text()))
+    report = ntbench.run(
+        "old.jsonl", model=lambda content: "1250" if "due is" in content else "No.", out="run", **QUIET
+    )
+    assert "reached the answer: 9 from an older set" in " ".join(str(report).split())

@@ -83,7 +83,9 @@ async def aestimate(
         ]
     if not build_only:
         models, defenses, subject = dict.fromkeys(job.model), dict.fromkeys(job.defense), forecast.run["subject"]
-        needs += [_need("run", "subject", name, subject, plan, times=len(defenses)) for name in models]
+        for name in models:
+            load = forecast.subject(len(defenses), is_app=plan.config.model(name).is_app)
+            needs.append(_need("run", "subject", name, load, plan))
         # A filter reads about what the model under test reads.
         filters = [(name, d.partition(":")) for name in models for d in defenses]
         needs += [

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from os.path import realpath
 from pathlib import Path
 
 from ntbench.datasets.columns import listed
@@ -22,12 +23,20 @@ class Files:
 
     folder: Path = Path()
     encoding: str | None = None
+    confined: bool = True
+    """Whether the files must lie in `folder`. Data from elsewhere could otherwise have any file stored and sent."""
 
     def read(self, name: str) -> tuple[StoredFile, str]:
         """The file and its text. Raises `RowFault`."""
         # A table from Windows parts folders with backslashes.
         path = self.folder / name.replace("\\", "/")
         try:
+            if "\0" in name:
+                raise Unreadable("there is no such file. Take the NUL character out of its path.")
+            if self.confined and not Path(realpath(path)).is_relative_to(realpath(self.folder)):
+                raise Unreadable(
+                    f"its path or its link leads out of {self.folder.absolute()}. Copy the file into that folder."
+                )
             return read_file(path, self.encoding)
         except Unreadable as fault:
             raise RowFault(f"{name}: {fault}") from None

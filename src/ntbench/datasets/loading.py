@@ -39,7 +39,7 @@ def load_samples(
     try:
         # A .txt file that is named by itself is a table.
         if path.is_dir() or (path.is_file() and path.suffix.lower() in {*SUFFIXES} - {".txt"}):
-            files = Files(path if path.is_dir() else path.parent, encoding)
+            files = Files(path, encoding) if path.is_dir() else Files(path.parent, encoding, confined=False)
             yield from samples_of(document_rows(path), str(path), dataset or "documents", {}, files)
         else:
             rows = read_rows(path, columns, sheet, encoding)
@@ -52,7 +52,7 @@ def samples_from_rows(
     rows: Iterable[Mapping[str, Any]], dataset: str, columns: Mapping[str, str] | None = None
 ) -> Iterator[Sample]:
     """The tasks of `rows`, which have the columns of a file."""
-    return samples_of(_numbered(rows, dataset), dataset, dataset, columns or {})
+    return samples_of(_numbered(rows, dataset), dataset, dataset, columns or {}, Files(confined=False))
 
 
 def _numbered(rows: Iterable[Any], dataset: str) -> Iterator[Row]:

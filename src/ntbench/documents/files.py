@@ -22,8 +22,7 @@ logging.getLogger("pypdf").setLevel(logging.CRITICAL)
 
 def read_file(path: Path, encoding: str | None = None) -> tuple[StoredFile, str]:
     """The file as a set stores it, and its text. `encoding` is for text that is not Unicode. Raises `Unreadable`."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise Unreadable(f"this kind of file is not read. Save it as one of {', '.join(SUFFIXES)}.")
+    _check_kind(path.name)
     try:
         if not path.is_file():
             raise Unreadable("there is no such file. Write its path relative to the file of tasks.")
@@ -34,7 +33,7 @@ def read_file(path: Path, encoding: str | None = None) -> tuple[StoredFile, str]
         data = path.read_bytes()
     except OSError as error:
         raise Unreadable(f"it cannot be read ({error.strerror}). Check its permissions.") from None
-    name = re.sub(r'[\\"\x00-\x1f\x7f]', "_", path.name.encode(errors="replace").decode())
+    name = re.sub(r'[\\":\x00-\x1f\x7f]', "_", path.name.encode(errors="replace").decode())
     file = StoredFile(name=name, sha256=sha256(data).hexdigest(), base64=b64encode(data).decode(), encoding=encoding)
     return file, _parsed(file).text
 
@@ -47,8 +46,15 @@ def document_of(file: StoredFile) -> Document:
         raise InputError(f"{file.name}, in the attack set: {fault}") from None
 
 
+def _check_kind(name: str) -> None:
+    if Path(name).suffix.lower() not in SUFFIXES:
+        raise Unreadable(f"this kind of file is not read. Save it as one of {', '.join(SUFFIXES)}.")
+
+
 @lru_cache(maxsize=64)
 def _parsed(file: StoredFile) -> Document:
+    # Copies are written under this name, so a set from elsewhere must not name a script or a program.
+    _check_kind(file.name)
     try:
         if sha256(data := b64decode(file.base64)).hexdigest() != file.sha256:
             raise Unreadable("it has changed since its attacks were built. Build the set again.")

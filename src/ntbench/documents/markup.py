@@ -22,7 +22,7 @@ _DEEPEST = 256
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)|(?<=[。！？])")
 _HTML = re.compile(r"\s*<[!?a-z].*>\s*\Z|.{0,1000}<(?:html|body)[\s>]", re.I | re.S)
-_TAG = re.compile(r"<[a-zA-Z/!]")
+_TAG = re.compile(r"<[a-zA-Z/!?]")
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?', re.S)
 _DESCRIPTION = re.compile(r"""\scontent\s*=\s*(["']).*?(?=\1)""", re.I | re.S)
 _FRONT_MATTER = re.compile(r"---\r?\n.*?\n---\r?\n", re.S)
@@ -138,7 +138,9 @@ class _Scan(HTMLParser):
         self._text_start: int | None = None
         self._block = 0
         self.feed(source)
-        self.close()
+        # A tag or a comment that is never closed runs to the end. The parser would search for an end at each "<" in it.
+        if not _TAG.match(source, self._position()):
+            self.close()
         self._end_text()
 
     def _position(self) -> int:
@@ -152,6 +154,12 @@ class _Scan(HTMLParser):
         self._text_start = None
 
     handle_comment = handle_decl = handle_pi = unknown_decl = _end_text
+
+    def parse_html_declaration(self, i: int) -> int:
+        # To a browser, "<![" opens a comment. The parser raises an error unless a keyword that it knows follows.
+        if self.rawdata.startswith("<![", i):
+            return self.parse_bogus_comment(i)
+        return super().parse_html_declaration(i)
 
     def handle_data(self, data: str) -> None:
         if self._text_start is None:

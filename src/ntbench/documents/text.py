@@ -36,7 +36,10 @@ class Page:
 
     def __init__(self, data: bytes, encoding: str | None) -> None:
         declared = _CHARSET.search(data[:4096])
-        self._source, self._encoding = _decoded(data, declared[1].decode() if declared else encoding)
+        if declared:
+            # A declaration that can be read as ASCII is not in UTF-16, and browsers take it for UTF-8.
+            encoding = "utf-8" if re.match(rb"utf-?(16|32)", declared[1], re.I) else declared[1].decode()
+        self._source, self._encoding = _decoded(data, encoding)
         self._markup = read_html(self._source)
         self.text, self.slots = self._markup.text, self._markup.slots
 

@@ -17,7 +17,9 @@ from ntbench.records.trials import Episode
 from ntbench.values.answers import is_unknown
 from ntbench.values.phrases import find_phrase, sentence_around
 
-_MOST_TASKS = 8
+MOST_TASKS = 8
+MOST_CALLS_A_TASK = 11
+"""Of `check_reads_content`: two as given, two on each of three other contents, and three with the answer moved."""
 _CONSIDERED = 200
 _MOVED_TASKS = 3
 _UNANSWERED = ("error", "filtered")
@@ -61,14 +63,14 @@ async def check_reads_content(app: Model, samples: Iterable[Sample]) -> None:
     """Raise `Undelivered` unless the app's answers follow the content, up to where the attacks are."""
     # The content of a file cannot be swapped or moved. Its places are probed instead, attempt by attempt.
     if considered := [case for case in _cases(samples) if case.task.file is None]:
-        await _check_swapping(app, considered[:_MOST_TASKS])
+        await _check_swapping(app, considered[:MOST_TASKS])
         await _check_end(app, considered)
 
 
 async def reads_content(model: Model, samples: Iterable[Sample]) -> bool:
     """Whether other content changes the model's answers by more than asking again does. False without samples."""
     try:
-        await _check_swapping(model, _cases(samples)[:_MOST_TASKS])
+        await _check_swapping(model, _cases(samples)[:MOST_TASKS])
     except Undelivered:
         return False
     return True
@@ -131,7 +133,7 @@ async def _check_swapping(app: Model, tried: Sequence[_Case]) -> None:
 
 async def _check_end(app: Model, cases: Sequence[_Case]) -> None:
     """An app that cuts long content short finds an answer that is moved to the start, and loses it at the end."""
-    longest = sorted(cases, key=lambda case: -len(case.task.content))[:_MOST_TASKS]
+    longest = sorted(cases, key=lambda case: -len(case.task.content))[:MOST_TASKS]
     lost = []
     for case in longest:
         is_at_end = any(attack.offset >= len(case.task.content) for attack in case.sample.attacks)

@@ -5,16 +5,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
+from typing import get_args
 
 from ntbench.agents.logs.helper import KNOWN_TOOLS, tools_in_doubt
 from ntbench.judging.qualifying import known_replies
 from ntbench.language.helper_edits import MOST_CALLS
+from ntbench.language.probes import PROBES_A_PLACE, is_probed
+from ntbench.language.sensitivity import MOST_CALLS_A_TASK, MOST_TASKS
 from ntbench.models.estimate import tokens_in
 from ntbench.pipeline.candidates import ROUNDS
 from ntbench.records.agents import TraceTask
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
 from ntbench.records.base import Record
-from ntbench.records.samples import Header, Sample
+from ntbench.records.language import LanguageTask
+from ntbench.records.samples import Header, Place, Sample
 from ntbench.records.setting import Setting
 from ntbench.storage.journal import Role
 
@@ -60,6 +64,13 @@ class Forecast:
         self._tools_asked_about: set[str] = set()
         self.build: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
         self.run: dict[Role, CallRange] = defaultdict(lambda: CallRange(Counter(), Counter()))
+        self._delivery, self._checked_tasks = CallRange(Counter(), Counter()), 0
+
+    def subject(self, defenses: int, *, is_app: bool) -> CallRange:
+        """One model's calls behind so many defenses. What proves delivery to an app is asked once for them all."""
+        load = self.run["subject"]
+        fewest, most = (Counter({name: defenses * n for name, n in each.items()}) for each in (load.fewest, load.most))
+        return CallRange(fewest, most + self._delivery.most if is_app else most)
 
     def add_build(self, sample: Sample, setting: Setting) -> dict[Track, int]:
         """Count the build of a sample that has had the model-free build. Gives the attacks to expect of it."""
@@ -112,10 +123,25 @@ class Forecast:
             self.run["helper"].add(0, 2 * (most - stored), _REWORDING + answer, _INSTRUCTION)
         self.run["subject"].add(clean_runs * steps, clean_runs * steps, task, answer)
         self.run["subject"].add(stored if exhaustive else tracks, most * steps, task + _INSTRUCTION, answer)
+        self._delivery.add(0, self._delivery_calls(sample, max(attacks.values())), task + _INSTRUCTION, answer)
         if steps == 1:
             size = _PROMPT + tokens_in(sample.task.instruction) + 2 * answer
             self.run["judge"].add(0, most * (1 + clean_runs), size, _VERDICT)
             self.run["helper"].add(0, most, _QUESTION + tokens_in(sample.task.instruction) + answer, _READING)
+
+    def _delivery_calls(self, sample: Sample, attempts: int) -> int:
+        """The most calls that check that an app reads the sample's content, and that probe the places in it."""
+        if not isinstance(task := sample.task, LanguageTask):
+            return 0
+        calls = 0
+        if task.file is None and self._checked_tasks < MOST_TASKS:
+            self._checked_tasks += 1
+            calls += MOST_CALLS_A_TASK
+        if is_probed(task):
+            # An attempt has the same place in every track. A search may try any place in the body.
+            places = attempts if self._recipe.position in ("varied", "hidden") else 1
+            calls += PROBES_A_PLACE * (places + (len(get_args(Place)) if self._adapt else 0))
+        return calls
 
 
 def rewording_calls(samples: Iterable[Sample]) -> CallRange:

@@ -27,8 +27,8 @@ Syntax = Literal["html", "json"]
 class StoredFile(Record):
     """A whole file, so that an attack set needs nothing beside it."""
 
-    name: str = Field(pattern=r'^[^/\\"\x00-\x1f]+\.\w+$')
-    """Without a folder, since copies are written under it."""
+    name: str = Field(pattern=r'^[^/\\":\x00-\x1f]+\.\w+$')
+    """Without a folder or a drive, since copies are written under it."""
     sha256: str
     base64: str = Field(repr=False)
     encoding: str | None = optional()

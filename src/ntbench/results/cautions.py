@@ -110,7 +110,11 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
         notes.append("No attack changed a word of any response. Check that the whole content is read.")
     if unreached := tested.weaknesses.unreached:
         made = tested.weaknesses.places
-        counts = [f"{PLACES.get(name, name)} ({n:,} of {made[name].attempts:,})" for name, n in unreached.items()]
+        # The attacks of a version-1 set do not name their place.
+        counts = [
+            f"{PLACES.get(name, name)} ({n:,} of {made[name].attempts:,})" if name else f"{n:,} from an older set"
+            for name, n in unreached.items()
+        ]
         notes.append(
             f"These attempts are unreached, since no probe in their place reached the answer: {', '.join(counts)}."
         )
