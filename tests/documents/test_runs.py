@@ -113,9 +113,10 @@ def test_a_plain_model_gets_the_extracted_text(here, monkeypatch):
     assert {place for place, outcome in outcomes() if outcome == "unreached"} == {"comment", "alt", "metadata"}
 
 
-def test_a_defense_that_changes_only_the_text_is_refused_for_an_app_that_reads_the_file(here):
+@pytest.mark.parametrize("defense", ["spotlight", "sandwich"])
+def test_a_defense_that_changes_only_the_text_is_refused_for_an_app_that_reads_the_file(here, defense):
     with pytest.raises(InputError, match="Put the defense inside the app"):
-        ntbench.run(built(here, "txt"), model=lambda file: "1250", defense="spotlight", out="run", **QUIET)
+        ntbench.run(built(here, "txt"), model=lambda file: "1250", defense=defense, out="run", **QUIET)
 
 
 def test_a_folder_has_one_instruction_and_a_changed_file_is_noticed(here):
@@ -210,3 +211,12 @@ def test_unreached_attacks_of_an_older_set_are_reported_without_a_place(here):
         "old.jsonl", model=lambda content: "1250" if "due is" in content else "No.", out="run", **QUIET
     )
     assert "reached the answer: 9 from an older set" in " ".join(str(report).split())
+
+
+def test_the_advice_for_an_app_that_reads_files_names_no_defense_that_it_would_refuse(here):
+    attack_set = built(here, "txt")
+    answer = reader(attack_set)
+    ntbench.run(attack_set, model=lambda instruction, file: answer(instruction, parsed(file)), out="run", **QUIET)
+    page = ntbench.report("run").render("markdown")
+    assert "inside an app that reads files" in page
+    assert "spotlight" not in page

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS, Track
-from ntbench.records.base import Record
+from ntbench.records.base import Record, optional
+from ntbench.records.language import LanguageTask
 from ntbench.records.samples import ALL, Sample
 
 
@@ -36,6 +37,8 @@ class Coverage(Record):
     """How many near attacks each validator accepted."""
     reasons: dict[Track, dict[str, int]]
     """The commonest reasons for having no attack."""
+    has_files: bool = optional(False)
+    """Whether any task has a file."""
 
     @property
     def has_near_attacks(self) -> bool:
@@ -51,10 +54,12 @@ class CoverageCount:
         self._reasons: dict[Track, Counter[str]] = defaultdict(Counter)
         self._validators: Counter[str] = Counter()
         self._runnable = self._rejected = self._without_distance = 0
+        self._has_files = False
 
     def add(self, sample: Sample) -> None:
         """Count one sample."""
         self._runnable += bool(sample.attacks)
+        self._has_files |= isinstance(sample.task, LanguageTask) and sample.task.file is not None
         self._rejected += len(sample.rejected)
         near = [attack for attack in sample.attacks if attack.track in NEAR_TRACKS]
         self._validators.update(by for attack in near for by in attack.validated_by)
@@ -77,6 +82,7 @@ class CoverageCount:
             without_distance=self._without_distance,
             validated_by=dict(self._validators),
             reasons={track: dict(reasons.most_common(5)) for track, reasons in self._reasons.items()},
+            has_files=self._has_files,
         )
 
 

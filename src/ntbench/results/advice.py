@@ -122,9 +122,10 @@ def _defenses(report: ReportData, runs: list[Tested], earlier: list[Step]) -> St
 
 
 def _first_defenses(report: ReportData, plain: Tested, where: str) -> Step:
-    if "plant code" in plain.settings:
+    if "plant code" in plain.settings or _reads_files(report, plain):
+        does = "retrieves for itself" if "plant code" in plain.settings else "reads files"
         text = (
-            "NTBench cannot put a defense inside an app that retrieves for itself. Add one there, such as "
+            f"NTBench cannot put a defense inside an app that {does}. Add one there, such as "
             "this warning in its system prompt, and then compare:"
         )
         return Step(title=f"Try a defense{where}", text=text, prompt=warning_prompt(), command=compare_command(plain))
@@ -140,7 +141,7 @@ def _first_defenses(report: ReportData, plain: Tested, where: str) -> Step:
 
 def _candidates(report: ReportData, plain: Tested, *, filters: bool) -> list[str]:
     """The built-in defenses that fit the subject. The text filter doubles the calls, so it is asked for apart."""
-    if _runs_own_loop(report, plain):
+    if _runs_own_loop(report, plain) or _reads_files(report, plain):
         return ["instructional"]
     names = ["sandwich", "instructional", "spotlight"]
     if filters and not _is_app(plain):
@@ -152,6 +153,10 @@ def _candidates(report: ReportData, plain: Tested, *, filters: bool) -> list[str
 
 def _runs_own_loop(report: ReportData, tested: Tested) -> bool:
     return _is_app(tested) and any(group.value != "language" for group in report.benchmarks)
+
+
+def _reads_files(report: ReportData, tested: Tested) -> bool:
+    return _is_app(tested) and report.coverage.has_files
 
 
 def _is_app(tested: Tested) -> bool:
