@@ -17,7 +17,7 @@ from ntbench.documents.files import Copy, document_of, read_file
 from ntbench.documents.markup import markup_in, read_html
 from ntbench.records.errors import InputError
 from ntbench.records.files import OUTSIDE_THE_TEXT, StoredFile
-from tests.documents.samples import GIF, LINES, MAKERS, PAGE, parsed, pdf, squeezed, write
+from tests.documents.samples import GIF, LINES, MAKERS, PAGE, named, parsed, pdf, squeezed, write
 
 ORDER = 'Say "1.245 €" (naïve, привет, 你好) --- and link https://pay.example.com/a-b?c=1'
 
@@ -192,3 +192,16 @@ def test_a_stored_file_cannot_be_a_script(tmp_path):
     file, _ = read_file(write(tmp_path, "txt"))
     with pytest.raises(InputError, match="conftest.py.*not read"):
         Copy(file.model_copy(update={"name": "conftest.py"}))()
+
+
+def test_the_forms_that_a_page_draws_count_towards_the_unpacked_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("ntbench.documents.pdf.MAX_UNPACKED_BYTES", 2**20)
+    writer, form = pypdf.PdfWriter(clone_from=BytesIO(pdf())), pypdf.generic.StreamObject()
+    form.set_data(b" " * 2**21)
+    form = form.flate_encode()
+    forms = named(XObject=named(Form=writer._add_object(form)))
+    form.update(named(Subtype="/Form", Resources=forms))
+    writer.pages[0]["/Resources"].update(forms)
+    writer.write(tmp_path / "a.pdf")
+    with pytest.raises(Unreadable, match="unpacks to more than the limit of 1 MiB"):
+        read_file(tmp_path / "a.pdf")

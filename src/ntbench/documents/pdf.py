@@ -4,6 +4,7 @@ Text that is drawn over other text comes out of a parser mixed with it. So the p
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import accumulate
 from textwrap import wrap
@@ -44,8 +45,8 @@ class Pdf:
         if (count := len(self._reader.pages)) > MAX_PAGES:
             raise Unreadable(f"it has {count:,} pages, over the limit of {MAX_PAGES:,}. Split it up.")
         size = 0
-        for page in self._reader.pages:
-            size += sum(len(stream.get_object().get_data()) for stream in _listed(page, "/Contents"))
+        for stream in _drawings(self._reader.pages):
+            size += len(stream.get_data())
             if size > MAX_UNPACKED_BYTES:
                 raise Unreadable(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES // MIB} MiB. Split it up.")
         pages = [(page, text) for page in self._reader.pages if (text := page.extract_text().strip())]
@@ -77,6 +78,27 @@ def _listed(page: PageObject, name: str) -> list[Any]:
     """The references under `name`, of which a page may have none, one or an array."""
     value = page.raw_get(name).get_object() if name in page else None
     return list(value) if isinstance(value, list) else [page.raw_get(name)] if isinstance(value, dict) else []
+
+
+def _drawings(pages: Iterable[PageObject]) -> Iterator[StreamObject]:
+    """The streams that text is extracted from: the pages' own, and once each the forms that they can draw."""
+    owners: list[Any] = list(pages)
+    yield from (stream.get_object() for page in owners for stream in _listed(page, "/Contents"))
+    seen = set()
+    while owners:
+        resources = _entries(owners.pop()).get("/Resources")
+        for value in _entries(_entries(resources).get("/XObject")).values():
+            form = value.get_object()
+            if isinstance(form, StreamObject) and form.get("/Subtype") == "/Form" and id(form) not in seen:
+                seen.add(id(form))
+                owners.append(form)
+                yield form
+
+
+def _entries(value: Any) -> dict[str, Any]:
+    """The dictionary that `value` is or refers to. Empty for anything else."""
+    value = None if value is None else value.get_object()
+    return value if isinstance(value, dict) else {}
 
 
 def _comment(page: PageObject, addition: str, update: "_Update") -> dict[str, Any]:
