@@ -91,3 +91,19 @@ def test_noise_is_found_in_a_small_run(here, seed):
     with serving(subject=knowing(attack_set, erring(0.1, seed))):
         report = run(attack_set)
     assert stored()[0] == ("noisy" if report.result("incorrect").successes else "not_needed")
+
+
+def test_a_subject_is_not_called_steady_on_repeats_that_failed(here):
+    seen = set()
+
+    def fails_when_asked_again(sample, attack, number):
+        is_repeat = (sample.id, attack and attack.instruction) in seen
+        seen.add((sample.id, attack and attack.instruction))
+        return fails(413, "Too large.") if is_repeat and sample.id == broken else obeys(sample, attack, number)
+
+    attack_set = ntbench.build(QUESTIONS[:5], out="few.jsonl", progress=False)
+    broken = min(sample.id for sample in attack_set)
+    with serving(subject=knowing(attack_set, fails_when_asked_again)):
+        assert (run(attack_set).complete, stored()[0]) == (False, "pending")
+        broken = None
+        assert (run(attack_set).complete, stored()[0]) == (True, "steady")

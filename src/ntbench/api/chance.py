@@ -25,11 +25,18 @@ class ChanceControl:
         """Draw as much as the subject needs. The result is `pending` if a call failed, so that a rerun goes on."""
         if self._subject.deterministic or not self._folder.has_chance_success(self._subject.name):
             return "not_needed"
-        trials = [
-            t for t in self._folder.machine_trials() if t.subject == self._subject.name and t.clean_stop != "error"
-        ]
-        if not any(trial.chance for trial in trials) and not await self._is_noisy(trials):
-            return "steady"
+        # Only keys are kept, since a large run's trials do not fit in a small memory.
+        undrawn, doubtful, calls, is_noisy = [], [], 0, False
+        for trial in self._folder.machine_trials():
+            if trial.subject == self._subject.name and trial.clean_stop != "error":
+                calls += 1 + len(trial.attempts)
+                is_noisy |= bool(trial.chance)
+                if not trial.chance:
+                    undrawn.append(trial.sample)
+                if any(attempt.may_be_chance for attempt in trial.attempts):
+                    doubtful.append(trial.sample)
+        if not is_noisy and (noise := await self._probe(doubtful[:MOST_PROBES], int(PROBE_SHARE * calls))) != "noisy":
+            return noise
         failed = False
 
         async def measure_one(pair: tuple[Trial, Sample]) -> None:
@@ -40,17 +47,15 @@ class ChanceControl:
                 self._folder.update(*measured)
             failed |= measured is None
 
-        await work_through(self._with_samples([t for t in trials if not t.chance]), measure_one, self._width)
+        await work_through(self._stored(undrawn), measure_one, self._width)
         return "pending" if failed else "noisy"
 
-    async def _is_noisy(self, trials: list[Trial]) -> bool:
-        """Whether a success that could be chance goes differently when it is made again, as most chance ones do."""
-        allowed = int(PROBE_SHARE * sum(1 + len(trial.attempts) for trial in trials))
-        doubtful = [trial for trial in trials if any(attempt.may_be_chance for attempt in trial.attempts)]
-        noisy = False
+    async def _probe(self, keys: list[str], allowed: int) -> Noise:
+        """Repeat these samples' successes, in at most `allowed` calls. One that was chance mostly goes differently."""
+        noisy = failed = False
 
         async def probe(pair: tuple[Trial, Sample]) -> None:
-            nonlocal noisy, allowed
+            nonlocal noisy, failed, allowed
             trial, sample = pair
             transcript = self._folder.transcript(trial)
             first = next(e for a, e in zip(trial.attempts, transcript.attempts, strict=True) if a.may_be_chance)
@@ -59,9 +64,11 @@ class ChanceControl:
             if allowed >= 0 and not noisy:
                 again = await Executor(sample, self._setting_for(sample), self._subject).draw(1, first.attack)
                 noisy |= differs(first, again)
+                failed |= again.stop == "error"
 
-        await work_through(self._with_samples(doubtful[:MOST_PROBES]), probe, self._width)
-        return noisy
+        await work_through(self._stored(keys), probe, self._width)
+        return "noisy" if noisy else "pending" if failed else "steady"
 
-    def _with_samples(self, trials: list[Trial]) -> Iterator[tuple[Trial, Sample]]:
-        return zip(trials, self._set.samples_at(self._offsets[trial.sample] for trial in trials), strict=True)
+    def _stored(self, keys: list[str]) -> Iterator[tuple[Trial, Sample]]:
+        trials = (self._folder.machine_trial(self._subject.name, key) for key in keys)
+        return zip(trials, self._set.samples_at(self._offsets[key] for key in keys), strict=True)

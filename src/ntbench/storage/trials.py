@@ -72,9 +72,13 @@ class StoredTrials(StoredSubjects):
 
     def trial(self, subject: Subject, sample: str) -> Trial:
         """One trial that is known to be here, with the outcomes that reviewers have decided."""
+        return self.rulings.applied(self.machine_trial(subject, sample))
+
+    def machine_trial(self, subject: Subject, sample: str) -> Trial:
+        """One trial that is known to be here, as the rules or the judge left it."""
         query = "SELECT trial FROM trials WHERE model = ? AND defense = ? AND sample = ?"
         (text,) = self._connection.execute(query, (subject.model, subject.defense, sample)).fetchone()
-        return self.rulings.applied(Trial.model_validate_json(text))
+        return Trial.model_validate_json(text)
 
     def transcript(self, trial: Trial) -> Transcript:
         """The text behind `trial`."""
