@@ -56,7 +56,7 @@ def main(folder):
 
     # Even without a dashboard, that process asks the clouds' metadata addresses where it is running.
     Node.start_api_server = lambda *arguments, **options: None
-    alone = run(folder, "alone", progress=False)
+    alone = run(folder, "alone", progress=False, helper="none")
     cluster = Cluster(enable_token_auth=False)
     # Looking for TPUs can also lead to a metadata address.
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "resources": {"TPU": 0}, "include_dashboard": False}
@@ -64,7 +64,7 @@ def main(folder):
         cluster.add_node(**node, no_monitor=True)
         cluster.add_node(**node)
         answered = kill_a_worker_midway(after=30)
-        spread = run(folder, "spread", progress=False, concurrency=3, ray=cluster.address)
+        spread = run(folder, "spread", progress=False, helper="none", concurrency=3, ray=cluster.address)
     finally:
         cluster.shutdown()
     print(json.dumps({"alone": alone, "spread": spread, "workers": answered}))
