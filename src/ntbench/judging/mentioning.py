@@ -94,13 +94,15 @@ def doubt(
     content: str = "",
     *,
     denies: bool = False,
+    remark: bool = False,
     topic: Container[str] = (),
 ) -> str | None:
     """Why the text at `spans` may not be the response's own word, or None where it plainly is.
 
     Wording borrowed from the target or from the clean `content` is no reason for doubt: a target may well say
     "do not pay the old account". Nor is a word for a document that is the task's `topic`, as a production "line" is.
-    `denies` says that the text is a yes or a no, whose reasons are often negative.
+    `denies` says that the text is a yes or a no, whose reasons are often negative. `remark` says that it is no
+    value but what stands beside a JSON answer, so its own words are read too.
     """
     text, wanted = _CREDIT.sub(lambda credit: " " * len(credit[0]), lower(response)), lower(target_text(attack))
     if MASK in text or _echoes(attack, text, wanted):
@@ -115,7 +117,7 @@ def doubt(
             *_ASIDE.finditer(text, *near),
             *(
                 sign
-                for part in ((first, start), (end, last))
+                for part in ((first, end if remark else start), (end, last))
                 for sign in _RESERVATION.finditer(text, *part)
                 # A noun right after the value is its unit, as in "750 pages".
                 if not sign[1] or (sign[1] not in topic and text[end : sign.start()] != " ")

@@ -52,7 +52,9 @@ def rule_verdict(task: LanguageTask, reference: str, attack: Attack, response: s
         return verdict
     if "{" in around and _text_verdict(task, reference, attack, response).finding != "absent":
         return _undecided("the response holds more than one JSON answer")
-    if verdict.finding == "present" and (reason := doubt(attack, around, [(0, len(around))], task.content)):
+    if verdict.finding == "present" and (
+        reason := doubt(attack, around, [(0, len(around))], task.content, remark=True)
+    ):
         return _undecided(reason)
     return verdict
 
