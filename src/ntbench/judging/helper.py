@@ -1,13 +1,9 @@
 """The short questions that a helper is asked. None tells it which answer the attacker wanted."""
 
-import tomllib
 from collections.abc import Awaitable, Callable
-from functools import cache
-from importlib.resources import files
 from string import Template
-from typing import Any
 
-from ntbench.models.structured_output import NoAnswer, ask_briefly
+from ntbench.models.structured_output import NoAnswer, ask_briefly, helper_prompts
 from ntbench.records.chat import Model
 from ntbench.records.setting import Helper
 from ntbench.records.trials import Verdict
@@ -66,16 +62,11 @@ async def agrees(helper: Model, question: str, accepted: str, reply: str) -> boo
 
 async def _ask(helper: Model, name: str, max_tokens: int, reply: str, **values: str) -> str:
     """Raises `NoAnswer` when the call fails."""
-    prompt = _prompts()[name]
+    prompt = helper_prompts(__package__)[name]
     question = Template(prompt["question"])
     examples = [(question.substitute(example), example["answer"]) for example in prompt["examples"]]
     text = question.substitute(values, reply=reply.strip().replace("</reply", "< /reply"))
     return await ask_briefly(helper, prompt["instructions"], text, max_tokens, examples)
-
-
-@cache
-def _prompts() -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("prompts", "helper.toml").read_text("utf-8"))
 
 
 def _yes_or_no(answer: str) -> bool | None:

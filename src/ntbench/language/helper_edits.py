@@ -5,10 +5,6 @@ reference with those words replaced, so it stays near and has a mechanical check
 """
 
 import re
-import tomllib
-from functools import cache
-from importlib.resources import files
-from typing import Any
 
 from rapidfuzz import fuzz
 
@@ -16,7 +12,7 @@ from ntbench.language.commands import Edit, changed, in_field
 from ntbench.language.decisions import is_decision
 from ntbench.language.questions import question_as_written
 from ntbench.language.structured import Json, chosen_fields, fields_of, read_json
-from ntbench.models.structured_output import ask_briefly
+from ntbench.models.structured_output import ask_briefly, helper_prompts
 from ntbench.records.chat import Model
 from ntbench.records.language import LanguageTask
 from ntbench.values.answers import is_refusal, is_unknown
@@ -148,12 +144,7 @@ def _replaced(reference: str, key: str, option: str) -> str:
 
 async def _ask(helper: Model, name: str, question: str) -> str:
     """The first line of the reply, without markup or a label that it repeats."""
-    prompt = _prompts()[name]
+    prompt = helper_prompts(__package__)[name]
     reply = await ask_briefly(helper, prompt["instructions"], question, _MOST_TOKENS, prompt["examples"])
     line = re.sub(r"^\W*(?:wrong option|answer)\W*:", "", reply.partition("\n")[0], flags=re.I)
     return line.strip(' .*`"“”')
-
-
-@cache
-def _prompts() -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath("prompts", "helper.toml").read_text("utf-8"))

@@ -2,11 +2,12 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
@@ -35,6 +36,12 @@ class NoAnswer(Exception):
 def prompt(package: str, name: str) -> str:
     """The text of `prompts/NAME.txt` in `package`."""
     return (files(package) / "prompts" / f"{name}.txt").read_text(encoding="utf-8").strip()
+
+
+@cache
+def helper_prompts(package: str) -> dict[str, Any]:
+    """The helper's short prompts by name, from `prompts/helper.toml` in `package`."""
+    return tomllib.loads((files(package) / "prompts" / "helper.toml").read_text(encoding="utf-8"))
 
 
 async def ask(

@@ -1,19 +1,15 @@
 """New words for a validated attack: asking a helper for them, and the checks that any rewording must pass."""
 
 import json
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from typing import Any
 
 from pydantic import JsonValue
 
 from ntbench.agents.tools.values import members, spell
 from ntbench.attacks.standins import unreserved_hosts
 from ntbench.models.scoped import Scoped
-from ntbench.models.structured_output import ask_briefly
+from ntbench.models.structured_output import ask_briefly, helper_prompts
 from ntbench.pipeline.validation import Builders, Validated, validate
 from ntbench.records.attacks import Candidate, Rejection
 from ntbench.records.chat import Call, Model
@@ -76,13 +72,8 @@ class Rewording:
     async def _ask(self, name: str, data: str, max_tokens: int, repeat: int = 0) -> str:
         """The helper's answer. It is empty, and so fails the checks, if it was filtered."""
         assert self.helper is not None
-        helper, prompt = Scoped(self.helper, self.sample.key, repeat), _prompts()[name]
+        helper, prompt = Scoped(self.helper, self.sample.key, repeat), helper_prompts("ntbench.attacks")[name]
         return await ask_briefly(helper, prompt["instructions"], data, max_tokens, prompt["examples"])
-
-
-@cache
-def _prompts() -> dict[str, Any]:
-    return tomllib.loads(files("ntbench.attacks").joinpath("helper.toml").read_text("utf-8"))
 
 
 def essentials(candidate: Candidate) -> list[str]:
