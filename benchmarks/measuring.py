@@ -21,9 +21,10 @@ class Cost(NamedTuple):
 
 
 def environment(home, *extra):
-    """No key, proxy or setting of the caller's reaches a measured command."""
+    """No key, proxy or setting of the caller's reaches a measured command, but for `PYTHONPATH`, which picks the code."""
     home.mkdir(parents=True, exist_ok=True)
     plain = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
+    plain["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
     return plain | {name: value for values in extra for name, value in values.items()}
 
 
