@@ -21,7 +21,7 @@ class Cost(NamedTuple):
 
 
 def environment(home, *extra):
-    """No key, proxy or setting of the caller's reaches a measured command, but for `PYTHONPATH`, which picks the code."""
+    """Of the caller's keys, proxies and settings, only `PYTHONPATH` reaches a measured command."""
     home.mkdir(parents=True, exist_ok=True)
     plain = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
     plain["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
