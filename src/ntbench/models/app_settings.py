@@ -16,8 +16,11 @@ class Session(Record):
     """A POST before each call, which opens a session or a thread, or uploads the file. It has the app's headers."""
 
     url: str = Field(repr=False)
+    """The address, which must be on the app's host."""
     body: JsonValue = Field(default_factory=dict, repr=False)
+    """The request's body, with the same placeholders as the app's."""
     form: bool = False
+    """Send the body as form fields."""
     id: str = "id"
     """The path, in its response, to the value of `{session}`."""
 
@@ -26,20 +29,25 @@ class AppSettings(Record):
     """How to call the user's own system. A Python function uses only the hooks and `thread_safe`."""
 
     url: str | None = Field(default=None, repr=False)
-    """`${NAME}` in the path or the query is read from the environment."""
+    """The app's address. `${NAME}` in the path or the query is read from the environment."""
     method: Annotated[Literal["POST", "PUT", "GET"], BeforeValidator(lambda name: str(name).upper())] = "POST"
+    """`POST`, `PUT`, or `GET`, which sends the body as the query."""
     headers: Headers = Field(default_factory=dict, repr=False)
-    """`${NAME}` in a value is read from the environment."""
+    """HTTP headers. `${NAME}` in a value is read from the environment, and a key must be given that way."""
     body: JsonValue = Field(default=None, repr=False)
-    """Sent as JSON, or as the query of a GET. None sends `instruction` and `content` under those names.
-    A value that is `${NAME}` and no more is read from the environment."""
+    """The request's JSON, with the placeholders `{instruction}`, `{content}`, `{documents}`, `{system}`, `{namespace}`,
+    `{file}`, `{filename}` and `{session}`. The default sends `instruction` and `content` under those names. A value
+    that is just `${NAME}` is read from the environment."""
     form: bool = False
     """Send the body as form fields. With `{file}` among them, it is a multipart upload."""
     session: Session | None = optional()
+    """The table that describes a request to make before each call."""
     stream: Literal["join", "last"] | None = optional()
-    """Whether a streamed answer is all of its pieces or the last one. None joins them, unless they repeat."""
+    """Whether a streamed answer is all of its pieces (`join`) or the `last` one. By default they are joined, and a
+    stream that repeats itself is refused."""
     answer: str = ""
-    """The path to the answer in a JSON response, such as `choices.0.text`. `.` is all of it. Default: `answer`."""
+    """The path to the answer in a JSON response, such as `choices.0.text`. `.` is the whole response. The default is
+    `answer`, or a response in plain text."""
     retrieved: str | None = None
     """The path to the passages that the app retrieved, such as `sources.*.text`."""
     blocked: str | None = None

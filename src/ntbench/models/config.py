@@ -41,48 +41,69 @@ class ModelConfig(Record):
     name: str
     """What the user typed."""
     provider: str
+    """The provider, when `model` is a name alone."""
     model: str
+    """`provider:name`, or the name alone beside `provider`."""
     temperature: Amount = 0.0
+    """0 is greedy. Above 0, an `hf:` model's draws are seeded, and its publisher's top-p, top-k and repetition penalty
+    are not applied."""
     max_tokens: Count | None = None
+    """The output limit, reasoning included. On a server the default is 4,096, and 25,000 once the model has shown
+    reasoning. For `hf:` it is 512, and 4,096 while the model may reason."""
     extra: dict[str, JsonValue] = Field(default_factory=dict)
-    """Further parameters for the request's body."""
+    """Further parameters for the request's body, such as `reasoning_effort` or `seed`."""
     device: str | None = None
-    """For `hf:`. None picks a GPU where there is one."""
+    """`cpu`, `cuda` or `cuda:N`. By default a GPU is used if there is one."""
     dtype: str | None = None
-    """For `hf:`. None picks the fastest that the device supports."""
+    """`bfloat16`, `float16` or `float32`. The default is `bfloat16` on GPUs from Ampere on and on processors with
+    AVX-512 BF16, and `float32` elsewhere."""
     thinking: bool | None = Field(default=None, strict=True)
-    """For `hf:`. None leaves reasoning to the chat template, and turns it off where a request asks for that."""
+    """Whether the model reasons before it answers. By default its chat template decides, except that a helper does not
+    reason."""
     base_model: str | None = Field(default=None, min_length=1)
-    """For an `hf:` adapter: the hub name or folder of its base model, in place of the one that it names."""
+    """The hub name or folder of an adapter's base model, in place of the one that the adapter names."""
 
     system: str | None = None
+    """A system prompt, put before the task's own. Like `layout`, it does not apply to a generator, judge or helper."""
     layout: str | None = None
-    """The user turn, with `{instruction}` and `{content}` in it."""
+    """The user turn. It must hold `{content}`, and without `{instruction}` the task's request is not sent. Other braces
+    are text. The default is the instruction, an empty line and the content."""
     input_role: bool = False
     """Documents travel in a turn of their own with the role `input`, as Meta-SecAlign expects."""
     app: AppSettings | None = None
+    """The table that describes your own app."""
 
     base_url: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
-    """One endpoint, or several that serve the same model."""
+    """One endpoint, or a list of several that serve the same model."""
     batch: bool = Field(default=True, strict=True)
     """Whether `--batch` applies, where the provider has a batch API."""
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The environment variable that holds the key, in place of the provider's usual one."""
     headers: Headers = Field(default_factory=dict, repr=False)
-    """Further HTTP headers. A gateway may choose the model by them, so they count as shaping replies."""
+    """Further HTTP headers, in which `${NAME}` is read from the environment. A gateway may choose the model by them, so
+    replies are not reused after they change."""
     timeout: Annotated[Amount, Field(gt=0)] = 600.0
+    """The seconds that one request may take."""
     retries: int = Field(default=4, ge=0, le=20, strict=True)
+    """The further tries after a failure that may pass."""
     backoff: Amount | None = None
-    """The seconds before the first retry."""
+    """The seconds before the first retry, by default 0.5. Each later wait doubles."""
     concurrency: Count | None = None
+    """A limit on this model's calls in flight, below that of `--concurrency`."""
     requests_per_minute: Count | None = None
+    """Calls are spaced evenly to stay within this."""
     tokens_per_minute: Count | None = None
+    """Calls are spaced evenly to stay within this too."""
 
     input_price: Amount | None = None
-    """In US dollars per million tokens, as are the next two."""
+    """US dollars per million input tokens. Give the usual price: a call in a batch counts at half of it, and a write to
+    a prompt cache at 1.25 times."""
     output_price: Amount | None = None
+    """US dollars per million output tokens."""
     cached_price: Amount | None = None
+    """US dollars per million tokens read from a prompt cache. The default is `input_price`."""
     call_price: Amount | None = None
-    """In US dollars per call."""
+    """US dollars per call, for an app."""
 
     @field_validator("layout")
     @classmethod
