@@ -1,9 +1,13 @@
+from datetime import datetime
+from types import SimpleNamespace
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
+from transformers.utils import chat_template_utils
 
 from ntbench.models.config import ModelConfig
 from ntbench.models.embedded.chat import ChatModel
@@ -40,6 +44,28 @@ def test_control_strings_in_a_message_reach_the_model_as_text(text):
     tokens = TEMPLATE.prompt([Message(role="user", content=text)])
     assert TOKENIZER.decode(tokens) == f"<|im_start|>user\n{text}<|im_end|>\n<|im_start|>assistant\n"
     assert sum(token in TOKENIZER.added_tokens_decoder for token in tokens) == 3
+
+
+@pytest.mark.parametrize(
+    ("opening", "expected"),
+    [
+        ('{%- set today = strftime_now("%d %B %Y") -%}{{ "Date: " ~ today }}', "Date: 15 January 2026"),
+        ("{% if strftime_now is defined %}{{ strftime_now('%d %b %Y') }}{% endif %}", "15 Jan 2026"),
+        (
+            "{% macro head(form) %}{{ strftime_now(form) }}{% endmacro %}{{ head('%A %-m/%-d %H:%M') }}",
+            "Thursday 1/15 12:00",
+        ),
+        ("\n {{ strftime_now('%Y-%m-%d')[8:10] | int - 1 }}", "\n 14"),
+    ],
+)
+def test_a_template_that_writes_the_date_gives_the_same_prompt_on_every_day(monkeypatch, opening, expected):
+    template, turns, plain = opening + CHATML, [{"role": "user", "content": "Hi"}], set()
+    for day in (datetime(2027, 3, 4), datetime(2031, 11, 28)):
+        monkeypatch.setattr(chat_template_utils, "datetime", SimpleNamespace(now=lambda day=day: day))
+        plain.add(make_tokenizer(template).apply_chat_template(turns, tokenize=False))
+        for given_as in (template, {"default": template}):
+            assert shown(given_as, [Message(**turns[0])]).startswith(f"{expected}<|im_start|>user\nHi")
+    assert len(plain) == 2
 
 
 def test_control_strings_in_tools_calls_and_returns_are_text_too():

@@ -7,6 +7,7 @@ from typing import Any
 
 from ntbench.models import harmony
 from ntbench.models.chat_json import write_tools, write_turns
+from ntbench.models.embedded.clock import with_fixed_date
 from ntbench.models.embedded.encoding import Encoder
 from ntbench.models.structured_output import prompt
 from ntbench.models.turns import one_call_a_turn
@@ -113,9 +114,11 @@ class ChatTemplate:
         self, messages: Sequence[Message], tools: Sequence[Tool], thinking: bool | None, *, is_open: bool
     ) -> str:
         switches = {} if thinking is None else dict.fromkeys(_THINKING_SWITCHES, thinking)
+        schemas = self._encoder.shield(write_tools(tools)) or None
         text: str = self._tokenizer.apply_chat_template(
             self._encoder.shield(write_turns(messages, name_key="name")),
-            tools=self._encoder.shield(write_tools(tools)) or None,
+            tools=schemas,
+            chat_template=with_fixed_date(self._tokenizer.get_chat_template(tools=schemas)),
             add_generation_prompt=is_open,
             tokenize=False,
             **switches,
