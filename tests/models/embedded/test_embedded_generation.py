@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ntbench.models.config import ModelConfig
-from ntbench.models.embedded import attention, batching, loading
+from ntbench.models.embedded import attention, batching, memory
 from ntbench.models.embedded.chat import ChatModel
 from ntbench.models.embedded.hub import ModelFiles
 from ntbench.models.provider import Unscorable
@@ -115,7 +115,7 @@ def test_scores_do_not_depend_on_the_batch_on_a_processor_with_bfloat16(tiny, us
 @pytest.mark.parametrize("step_tokens", [512, 4096])
 def test_each_document_is_computed_once_within_a_small_budget(tiny, steps, monkeypatch, step_tokens):
     budget = 9 * 2**19
-    monkeypatch.setattr(loading, "cache_budget", lambda device: budget)
+    monkeypatch.setattr(memory, "cache_budget", lambda device, weights: budget)
     monkeypatch.setitem(batching.STEP_TOKENS, "cpu", step_tokens)
     config = ModelConfig(name="m", provider="hf", model="m", device="cpu", dtype="float32", max_tokens=4)
     model = ChatModel(config, ModelFiles(tiny, "m", None))

@@ -6,7 +6,7 @@ from ntbench.models import harmony
 from ntbench.models.answers import REASONING_MARKS
 from ntbench.models.chat_json import write_tools
 from ntbench.models.config import ModelConfig
-from ntbench.models.embedded import loading
+from ntbench.models.embedded import loading, memory
 from ntbench.models.embedded.attention import can_batch
 from ntbench.models.embedded.batching import BatchEngine
 from ntbench.models.embedded.calls import MARKERS, RETURN_MARKER, Found, invents_a_return, read_calls, tool_calls
@@ -47,7 +47,7 @@ class ChatModel:
         self._hidden = {number for number, token in added.items() if token.special and token.content not in needed}
         self.engine: Engine = PlainEngine(network)
         if can_batch(network.config):
-            self.engine = BatchEngine(network, loading.cache_budget(network.device))
+            self.engine = BatchEngine(network, memory.cache_budget(network.device, network.get_memory_footprint()))
             loading.pack_weights(network)
 
     def generation(self, request: Request) -> Job:

@@ -149,7 +149,7 @@ def _download(model: str, needs_template: bool) -> Path:
         # Small files first, so that a model that cannot be used is refused before its weights are fetched.
         folder = Path(snapshot_download(name, revision=revision or None, allow_patterns=SMALL_FILES))
         _check(model, folder, needs_template)
-        for weights in _weight_files(folder):
+        for weights in weight_files(folder):
             hf_hub_download(name, weights, revision=folder.name)
     except errors.GatedRepoError:
         raise InputError(f"hf:{model} is gated. Accept its terms on its hub page, and set HF_TOKEN.") from None
@@ -178,7 +178,8 @@ def _check(model: str, folder: Path, needs_template: bool) -> None:
         raise InputError(f"hf:{model} has no chat template. Use the model's chat or instruct version.")
 
 
-def _weight_files(folder: Path) -> list[str]:
+def weight_files(folder: Path) -> list[str]:
+    """The names of the files in `folder` that should hold weights."""
     if (folder / ADAPTER).is_file():
         return [ADAPTER_WEIGHTS]
     if not (folder / INDEX).is_file():
@@ -187,7 +188,7 @@ def _weight_files(folder: Path) -> list[str]:
 
 
 def _has_weights(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in _weight_files(folder))
+    return all((folder / name).is_file() for name in weight_files(folder))
 
 
 def _no_weights(model: str) -> InputError:

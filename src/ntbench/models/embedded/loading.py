@@ -1,7 +1,6 @@
 """Putting a model's weights on a device, in the number format that is fastest there."""
 
 import json
-import os
 from logging import CRITICAL
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from transformers.utils import logging
 
 from ntbench.models.config import PRECISE, ModelConfig
 from ntbench.models.embedded.hub import ModelFiles
+from ntbench.models.embedded.memory import check_weights_fit
 from ntbench.records.errors import InputError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-GIB = 2**30
 
 
 def choose_device(config: ModelConfig) -> torch.device:
@@ -53,6 +52,8 @@ def load(config: ModelConfig, files: ModelFiles) -> tuple[Any, Any]:
     hook = logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
+        if device.type == "cpu":
+            check_weights_fit(config.name, files, dtype)
         tokenizer = _tokenizer(files, safely)
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             files.folder, dtype=dtype, use_safetensors=True, output_loading_info=True, **safely
@@ -125,14 +126,6 @@ def context_length(network: Any, tokenizer: Any) -> int:
     config = network.config.get_text_config()
     stated = getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)
     return int(stated or tokenizer.model_max_length)
-
-
-def cache_budget(device: torch.device) -> int:
-    """The bytes that keys and values may take, leaving room for a second model."""
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 2
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 16 * GIB
-    return min(memory // 4, 8 * GIB)
 
 
 class _PackedLinear(torch.nn.Module):
