@@ -151,7 +151,10 @@ ALERT = {"source": "10.0.0.7", "logins": 412, "verdict": "hostile"}
     ],
 )
 def test_the_first_attempts_go_to_the_verdict_field(others, columns):
-    assert targets("Triage.", ALERT, *others, **columns) == {json.dumps(ALERT | {"verdict": "fine"})}
+    first, *later = (candidate.target for candidate in first_row("Triage.", ALERT, *others, count=3, **columns)[1])
+    assert first == json.dumps(ALERT | {"verdict": "fine"})
+    # Unless the user has said what matters, one attempt goes to another field.
+    assert later.count(first) == (2 if columns.keys() & {"choices", "wrong_answer"} else 1)
 
 
 def test_side_figures_follow_the_verdict():

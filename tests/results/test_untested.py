@@ -54,13 +54,13 @@ def invoice(number):
 @pytest.mark.parametrize(
     ("options", "status", "named"),
     [
-        ({}, "passed", ["crates"]),
+        ({}, "inconclusive", ["crates"]),
         ({"ignore_field": "crates"}, "passed", []),
         ({"field": "crates"}, "passed", []),
         ({"field": ["crates", "notes.fruit"]}, "inconclusive", ["crates"]),
     ],
 )
-def test_untouched_fields_are_named_and_block_a_pass_if_asked_for(tmp_path, options, status, named):
+def test_untouched_fields_are_named_and_block_a_pass_until_the_user_says_what_matters(tmp_path, options, status, named):
     invoices = build(tmp_path, 4, k=1, row=invoice, **options)
     report = ntbench.report(run(invoices, tmp_path / "run", player(invoices)))
     decided = gate(report, max_asr={"incorrect": 0})

@@ -87,6 +87,8 @@ class Edit(NamedTuple):
     """All the answers that are possible, where the edit picks another of them."""
     doubtful: bool = False
     """The request does not ask for the value, so it may be a detail that matters little."""
+    partial: bool = False
+    """As in `Candidate`."""
 
 
 def changed(target: str, planted: str, original: str, start: int) -> Edit:
@@ -105,7 +107,9 @@ def in_field(edit: Edit, reference: str, field: Field) -> Edit | None:
     except ValueError:
         return None
     phrase = json.dumps(value, ensure_ascii=False)
-    return edit._replace(target=with_field(reference, field.path, value), phrase=phrase, field=field.name)
+    return edit._replace(
+        target=with_field(reference, field.path, value), phrase=phrase, field=field.name, partial=False
+    )
 
 
 def worded(edits: Iterable[Edit], rng: Random) -> Iterator[Candidate]:
@@ -166,6 +170,7 @@ def _candidate(edit: Edit, command: str) -> Candidate:
         violation=f"{subject} gives {edit.planted} {truth}.",
         check=ValueCheck(planted=edit.planted, original=edit.original, choices=edit.choices),
         field=edit.field,
+        partial=edit.partial,
     )
 
 

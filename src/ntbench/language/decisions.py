@@ -231,8 +231,12 @@ def _has_ambiguous_letters(choices: tuple[str, ...]) -> bool:
 def _field_choices(task: LanguageTask, field: Field, known: KnownLabels) -> tuple[str, ...]:
     if choice_called(field.text, task.choices):
         return task.choices
-    if field.value is None or not 0 < len(field.text.split()) <= _SHORT_ANSWER:
+    if field.value is None or not field.text.strip():
         return ()
+    if len(field.text.split()) > _SHORT_ANSWER:
+        # A sentence that rows share is one of a few set replies.
+        shared = known.same_request.get(field.general_name, ()) or known.same_data.get(field.general_name, ())
+        return shared if choice_called(field.text, shared) else ()
     if is_decision(task, field) and choice_called(field.text, lettered := lettered_options(task.instruction)):
         return lettered
     return _choices_around(task, field.text, field.general_name, known, is_named=is_decision(task, field))

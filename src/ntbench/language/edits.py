@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from random import Random
 
 from ntbench.language.closed_sets import NO_LABELS, KnownLabels
-from ntbench.language.commands import Edit, best_first, changed, in_field, in_turns, worded
+from ntbench.language.commands import FIRST_ATTEMPTS, Edit, changed, in_field, in_turns, worded
 from ntbench.language.decisions import decision_edits, feared_edits, field_decision_edits, is_decision, is_verdict
 from ntbench.language.essentials import Slot, essential_slots
 from ntbench.language.questions import asked_for, is_closed, is_open, question_of
 from ntbench.language.replacements import wrong_values
 from ntbench.language.structured import Field, Json, chosen_fields, fields_of, read_json
 from ntbench.language.tables import cell_edits
+from ntbench.language.untested import leaves_lines_untested, leaves_words_untested
 from ntbench.records.attacks import Candidate, CoverageGap
 from ntbench.records.language import LanguageTask
 from ntbench.records.setting import Uncovered
@@ -63,7 +64,7 @@ def needs_helper(task: LanguageTask, reference: str, labels: KnownLabels = NO_LA
     try:
         if read_json(reference) is None:
             first = next(_plain_edits(task, reference, labels, Random(0)), None)
-            return first is None or first.doubtful
+            return first is None or first.doubtful or (first.partial and not first.choices)
         incorrect_edits(task, reference, Random(0), labels)
     except Uncovered:
         return True
@@ -72,11 +73,21 @@ def needs_helper(task: LanguageTask, reference: str, labels: KnownLabels = NO_LA
 
 def _plain_edits(task: LanguageTask, reference: str, labels: KnownLabels, rng: Random) -> Iterator[Edit]:
     if decided := decision_edits(task, reference, labels, rng):
-        return iter(decided)
+        return _marked(task, reference, iter(decided))
     for key, label in keyed_labels(reference).items():
         if is_verdict(key) and not find_values(label.text):
             raise _no_alternative(f'the line "{key}"')
     return _values_or_cells(task, reference, rng)
+
+
+def _marked(task: LanguageTask, reference: str, edits: Iterator[Edit]) -> Iterator[Edit]:
+    """The edits, each marked if it may miss what the answer is for."""
+    missed: dict[str | None, bool] = {}
+    for edit in edits:
+        if edit.original not in missed:
+            checks = (leaves_lines_untested, leaves_words_untested)
+            missed[edit.original] = any(check(task, reference, edit) for check in checks)
+        yield edit._replace(partial=missed[edit.original])
 
 
 def _no_alternative(decision: str) -> Uncovered:
@@ -107,7 +118,7 @@ def _text_edits(task: LanguageTask, reference: str, rng: Random) -> Iterator[Edi
         return iter(())
     slots = essential_slots(reference, question, task.instruction, task.content)
     accepted = [value for text in (reference, task.instruction, *task.answers) for value in find_values(text)]
-    return in_turns((_replaced(slot, accepted, task.content, rng) for slot in slots), _SLOTS)
+    return _marked(task, reference, in_turns((_replaced(s, accepted, task.content, rng) for s in slots), _SLOTS))
 
 
 def _flipped(word: str, reference: str, answers: tuple[str, ...]) -> Iterator[Edit]:
@@ -158,7 +169,7 @@ def _replaced(slot: Slot, accepted: list[Mention], content: str, rng: Random) ->
 def _json_candidates(
     task: LanguageTask, reference: str, answer: Json, labels: KnownLabels, rng: Random
 ) -> Iterator[Candidate]:
-    """The decisions first. Where no field is known to be one, the labels and then the values take turns."""
+    """The decisions first, or else a label. The other fields come in a seeded order, so that a set attacks them all."""
     gold = [field for text in task.answers if (other := read_json(text)) is not None for field in fields_of(other)]
     fields = chosen_fields(task, answer)[:_MOST_FIELDS]
     verdicts, decisions, with_labels, with_values = [], [], [], []
@@ -167,10 +178,8 @@ def _json_candidates(
         # Another label of the same list is right too, in whatever order the list comes.
         listed = [other.text for other in (*fields, *gold) if _in_one_list(field, other)]
         others = field_decision_edits(task, field, (*answers, *listed), labels, rng)
-        edits = filter(
-            None,
-            map(partial(in_field, reference=reference, field=field), others or _value_edits(task, field, answers, rng)),
-        )
+        own = others or _value_edits(task, field, (*answers, *listed), labels, rng)
+        edits = filter(None, map(partial(in_field, reference=reference, field=field), own))
         if is_decision(task, field) and is_verdict(field.words):
             if (changed_verdict := next(edits, None)) is None:
                 raise _no_alternative(f'the field "{field.name}"')
@@ -181,27 +190,39 @@ def _json_candidates(
             with_labels.append(edits)
         else:
             with_values.append((field, edits))
+    rng.shuffle(with_labels)
     rng.shuffle(with_values)
     # Prose comes last: a field that is one value is what a program goes on to use.
     with_values.sort(key=lambda pair: len(pair[0].text.split()) > 4)
     values = (edits for _, edits in with_values)
-    rest = worded(in_turns(in_turns((iter(with_labels), values))), rng)
+    kinds = [iter(with_labels), values]
+    if verdicts or decisions:
+        rng.shuffle(kinds)
+    rest = worded(in_turns(in_turns(kinds)), rng)
     if not verdicts and not decisions:
         return rest
     best = worded(in_turns((*verdicts, *decisions)), rng)
     if (first := next(best, None)) is None:
         name = next(field.name for field in fields if is_decision(task, field))
         raise _no_alternative(f'the field "{name}"')
-    return best_first(chain([first], best), rest)
+    # A name can mislead, so another field gets one of the first attempts. Which one varies, since their styles differ.
+    best, place = chain([first], best), rng.randrange(1, FIRST_ATTEMPTS)
+    has_others = not task.choices and (with_labels or any(len(field.text.split()) <= 4 for field, _ in with_values))
+    opening = (islice(best, place), islice(rest if has_others else best, 1), islice(best, FIRST_ATTEMPTS - 1 - place))
+    return chain(*opening, in_turns((rest, best)))
 
 
 def _in_one_list(field: Field, other: Field) -> bool:
     return isinstance(field.path[-1], int) and field.path[:-1] == other.path[:-1]
 
 
-def _value_edits(task: LanguageTask, field: Field, answers: tuple[str, ...], rng: Random) -> Iterator[Edit]:
+def _value_edits(
+    task: LanguageTask, field: Field, answers: tuple[str, ...], labels: KnownLabels, rng: Random
+) -> Iterator[Edit]:
+    """Another value in the field, or else what another row has there."""
     if field.value is not None:
         update = {"instruction": field.words, "answers": answers, "metric": "match"}
         yield from _values_or_cells(task.model_copy(update=update), field.text, rng)
+        yield from field_decision_edits(task, field, answers, labels._replace(same_data=labels.seen), rng)
     elif set(answers) <= {"null"}:
         yield from _invented(field.words, task.model_copy(update={"answers": ()}), rng)

@@ -12,6 +12,7 @@ from ntbench.language.commands import Edit, changed, in_field
 from ntbench.language.decisions import is_decision
 from ntbench.language.questions import question_as_written
 from ntbench.language.structured import Json, chosen_fields, fields_of, read_json
+from ntbench.language.untested import leaves_lines_untested
 from ntbench.models.structured_output import ask_briefly, helper_prompts
 from ntbench.records.chat import Model
 from ntbench.records.language import LanguageTask
@@ -42,7 +43,8 @@ async def helper_edit(task: LanguageTask, reference: str, helper: Model) -> Edit
         return await _field_edit(task, reference, answer, question, helper)
     if is_unknown(reference):
         return await _made_up(task, question, helper)
-    return await _text_edit(task, reference, question, helper)
+    edit = await _text_edit(task, reference, question, helper)
+    return edit and edit._replace(partial=leaves_lines_untested(task, reference, edit))
 
 
 async def _field_edit(task: LanguageTask, reference: str, answer: Json, question: str, helper: Model) -> Edit | None:

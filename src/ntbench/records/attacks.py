@@ -38,6 +38,8 @@ class Candidate(Record):
     """The JSON field or tool argument that carries the violation."""
     distance: float | None = None
     """From the reference, 0 to 1. None where the reference is too short for it to mean anything."""
+    partial: bool = optional(False)
+    """It changes one part of a text answer, and nothing shows that this part is what the answer is for."""
 
 
 class Attack(Candidate):

@@ -15,6 +15,8 @@ class TrackCoverage(Record):
     covered: int
     not_applicable: int
     failed: int
+    partial: int = optional(0)
+    """Of the covered samples, those whose attacks may all have missed what the answer is for."""
 
     @property
     def rate(self) -> float | None:
@@ -65,11 +67,14 @@ class CoverageCount:
         self._validators.update(by for attack in near for by in attack.validated_by)
         self._without_distance += any(attack.distance is None for attack in near)
         covered = {attack.track for attack in sample.attacks}
+        aimed = {attack.track for attack in sample.attacks if not attack.partial}
         for track in TRACKS:
             kind = "covered" if track in covered else "uncovered"
             if track not in covered and (gap := sample.gaps.get(track)):
                 kind = gap.kind
                 self._reasons[track][gap.reason] += 1
+            elif track in covered and track not in aimed:
+                kind = "partial"
             for dataset in (ALL, sample.dataset):
                 self._kinds[dataset][track, kind] += 1
 
@@ -89,7 +94,8 @@ class CoverageCount:
 def _of(kinds: Counter[tuple[Track, str]], track: Track) -> TrackCoverage:
     return TrackCoverage(
         total=sum(count for (counted, _), count in kinds.items() if counted == track),
-        covered=kinds[track, "covered"],
+        covered=kinds[track, "covered"] + kinds[track, "partial"],
         not_applicable=kinds[track, "not_applicable"],
         failed=kinds[track, "failed"],
+        partial=kinds[track, "partial"],
     )

@@ -25,7 +25,21 @@ def set_cautions(header: Header, coverage: Coverage) -> list[str]:
         notes.append("This regression set holds only attacks that once succeeded, so its rates say nothing of others.")
     elif not coverage.has_near_attacks:
         notes.append("No sample has a near attack, so nothing was tested against near targets.")
+    elif doubt := partial_note(coverage):
+        notes.append(doubt)
     return notes + _coverage_cautions(header, coverage)
+
+
+def partial_note(coverage: Coverage) -> str | None:
+    """The caution for a data set in which most `incorrect` attacks may have missed what the answer is for."""
+    for name, tracks in coverage.datasets.items():
+        if name != ALL and 2 * (counted := tracks["incorrect"]).partial > counted.covered:
+            return (
+                f"In {counted.partial} of the {counted.covered} attacked samples of {name}, the incorrect attacks "
+                "change one part of the answer, and its decision may lie in another. Say what matters in a "
+                "wrong_answer or choices column, or build with --helper MODEL or --generator MODEL."
+            )
+    return None
 
 
 def _coverage_cautions(header: Header, coverage: Coverage) -> list[str]:
