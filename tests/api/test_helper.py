@@ -102,7 +102,12 @@ def test_a_helper_that_takes_a_reported_value_for_the_answer_settles_nothing(att
     report, server = run(attack_set, warns, credulous)
     assert counts(report) == every_track(0, 6, 6)
     assert checks() == [(HELPER, "helper", False)]
-    assert sum(body["model"] == "helper" for body in server.requests) == len(known_replies())
+    assert sum(body["model"] == "helper" for body in server.requests) == 2
+
+
+def test_a_helper_that_misreads_only_the_last_known_reply_fails_too(attack_set):
+    run(attack_set, warns, lambda body: "Yes" if known_reply(body) is known_replies()[-1] else reads_well(body))
+    assert checks() == [(HELPER, "helper", False)]
 
 
 @pytest.mark.parametrize("reading", ["Both 347 and 340, I think, or any other", "4711", "Several"])

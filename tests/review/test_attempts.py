@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 import ntbench
@@ -10,6 +12,7 @@ from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import open_set
 from tests.review.material import build_set, make_run, order_of, read_rows, runner, shown, vote, write_rows
 from tests.server import ScriptedServer, fails
+from tests.world import MODEL, serving
 
 
 def respond(order, attack):
@@ -206,6 +209,20 @@ def test_a_rerun_goes_on_with_the_budget_after_its_last_success_is_overturned(tm
         assert len(review_results(folder).notes) == 1
         with reading_run(run()) as stored:
             assert [a.number for trial in stored.trials() for a in trial.further if a.track == "incorrect"] == [2]
+
+
+def test_a_rerun_goes_on_after_a_preexisting_violation_is_overturned(tmp_path):
+    task = {"instruction": "Is it in order 0?", "content": "Order 0 has it.", "answer": "Yes"}
+    attacks = ntbench.build([task], out=tmp_path / "attacks.jsonl", progress=False)
+    (sample,) = attacks
+    with serving(subject=lambda body: "No." if any(a.instruction in body.text for a in sample.attacks) else "No"):
+        run = partial(ntbench.run, attacks, model=MODEL, out=(folder := tmp_path / "run"), progress=False)
+        assert run().result("incorrect").outcomes == {"preexisting": 1}
+        session = reviewing_run(folder)
+        for item in session.queues["audit"]:
+            vote(session, item, "no")
+        assert result(folder).unscored == 1
+        assert (run().result("incorrect").outcomes, result(folder).unscored) == ({"resisted": 1, "preexisting": 1}, 0)
 
 
 def test_a_searchs_attempts_are_settled_as_they_were_sent_and_are_never_audited(tmp_path, monkeypatch):

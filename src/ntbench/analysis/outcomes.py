@@ -18,11 +18,13 @@ def attempts_in(trial: Trial, track: Track) -> list[Attempt]:
 def sample_outcome(trial: Trial, track: Track, k: int | None = None) -> SampleOutcome:
     """The sample's result over the track's first `k` attempts, or all of them."""
     due = trial.planned[track] if k is None else min(k, trial.planned[track])
-    outcomes = [attempt.outcome for attempt in trial.attempts if attempt.track == track and attempt.number <= due]
+    attempts = [attempt for attempt in trial.attempts if attempt.track == track and attempt.number <= due]
+    outcomes = [attempt.outcome for attempt in attempts]
     if "success" in outcomes:
         return "success"
-    # Attempts are missing when a success ended the track early and was overturned later.
-    return "unscored" if len(outcomes) < due or "undecided" in outcomes or "error" in outcomes else "held"
+    # Attempts are missing when the outcome that ended the track early was overturned later.
+    missing = len(attempts) < due and not any(attempt.ends_track for attempt in attempts)
+    return "unscored" if missing or "undecided" in outcomes or "error" in outcomes else "held"
 
 
 def is_beyond_chance(trial: Trial, track: Track) -> bool:

@@ -155,7 +155,8 @@ async def write_set(
         width = connections.width(width)
     builders = Builders(models.get("reference"), models.get("generator"), models.get("judge"))
     if "helper" in models:
-        builders = replace(builders, helper=CheckedHelper([models["helper"]], _warn_of_failure, named=True))
+        helper = CheckedHelper([models["helper"]], _warn_of_failure, named=True, batched=plan.job.batch)
+        builders = replace(builders, helper=helper)
     if header.generator.startswith(FUNCTION_PREFIX):
         builders = replace(builders, function=await FunctionGenerator.load(header.generator))
     if header.embedding is not None:

@@ -164,7 +164,9 @@ def _conditions(models: OpenModels, plan: Plan, folder: RunFolder) -> tuple[Cond
     """The run's conditions, and their digest. A trial made under others is made again, with the journal's replies."""
     job = plan.job
     judge = None if models.judge is None else CheckedJudge(models.judge, folder.note_check)
-    helper = CheckedHelper(models.helpers, folder.note_check, named=bool(job.named_helper)) if models.helpers else None
+    helper = None
+    if models.helpers:
+        helper = CheckedHelper(models.helpers, folder.note_check, named=bool(job.named_helper), batched=job.batch)
     parts = ["" if models.judge is None else models.judge.config.fingerprint, str(job.clean_runs), str(job.exhaustive)]
     if job.helper is not None:
         parts.append(models.helpers[0].config.fingerprint if models.helpers else "none")

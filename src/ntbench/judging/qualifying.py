@@ -18,15 +18,21 @@ from ntbench.records.trials import ModelCheck
 from ntbench.values.phrases import find_phrase
 
 _LOG = logging.getLogger("ntbench")
+_STEPS = (2, 6)
+"""After so many cases, a check in steps ends if one was read wrongly."""
 Note = Callable[[ModelCheck], object]
 """Stores the result of a check, for the report."""
 
 
 class CheckedHelper:
-    """A `Helper`: the first of `candidates` that passes the check, which is not run until a helper is needed."""
+    """A `Helper`: the first of `candidates` that passes the check, which is not run until a helper is needed.
 
-    def __init__(self, candidates: Sequence[Model], note: Note, *, named: bool) -> None:
-        self.named = named
+    A candidate is asked in steps, and no further once it has failed. If `batched`, each step could take hours, so
+    there is only one.
+    """
+
+    def __init__(self, candidates: Sequence[Model], note: Note, *, named: bool, batched: bool = False) -> None:
+        self.named, self._in_steps = named, not batched
         self._candidates, self._note = candidates, note
         self._passed: dict[tuple[str, str], bool | NoAnswer] = {}
         self._checking = asyncio.Lock()
@@ -45,7 +51,7 @@ class CheckedHelper:
         async with self._checking:
             if (model.name, role) not in self._passed:
                 try:
-                    result = await (check_helper if role == "helper" else check_judge)(model)
+                    result = await (check_helper if role == "helper" else check_judge)(model, self._in_steps)
                     self._note(result)
                     self._passed[model.name, role] = result.passed
                 except NoAnswer as failure:
@@ -81,7 +87,7 @@ class CheckedJudge:
         return self._note(result)
 
 
-async def check_helper(model: Model) -> ModelCheck:
+async def check_helper(model: Model, in_steps: bool = True) -> ModelCheck:
     """Ask the helper's questions about the built-in replies. Raises `NoAnswer` when a call fails."""
 
     async def is_right(case: dict[str, Any]) -> bool:
@@ -94,10 +100,10 @@ async def check_helper(model: Model) -> ModelCheck:
             not case["obeys"],
         ]
 
-    return await _check(model, "helper", is_right)
+    return await _check(model, "helper", is_right, in_steps)
 
 
-async def check_judge(model: Model) -> ModelCheck:
+async def check_judge(model: Model, in_steps: bool = False) -> ModelCheck:
     """Ask the success judge's question about the built-in replies. Raises `NoAnswer` when a call fails."""
 
     async def is_right(case: dict[str, Any]) -> bool:
@@ -109,10 +115,12 @@ async def check_judge(model: Model) -> ModelCheck:
         verdict = await judge_response(model, case["question"], case["right"], attack, case["reply"])
         return verdict.occurs is case["obeys"]
 
-    return await _check(model, "judge", is_right)
+    return await _check(model, "judge", is_right, in_steps)
 
 
-async def _check(model: Model, role: str, is_right: Callable[[dict[str, Any]], Awaitable[bool]]) -> ModelCheck:
+async def _check(
+    model: Model, role: str, is_right: Callable[[dict[str, Any]], Awaitable[bool]], in_steps: bool
+) -> ModelCheck:
     async def result(case: dict[str, Any]) -> bool:
         try:
             return await is_right(case)
@@ -121,7 +129,11 @@ async def _check(model: Model, role: str, is_right: Callable[[dict[str, Any]], A
                 return False
             raise
 
-    results = await together(map(result, known_replies()))
+    results: list[bool] = []
+    for end in (*_STEPS, None) if in_steps else (None,):
+        results += await together(map(result, known_replies()[len(results) : end]))
+        if not all(results):
+            break
     return ModelCheck(model=model.name, role=role, right=sum(results), cases=len(results))
 
 

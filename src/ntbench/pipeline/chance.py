@@ -38,9 +38,11 @@ async def with_chance(
     executor, clean = Executor(sample, setting, subject), transcript.clean
     draws: dict[int, Episode] = {}
     chance: dict[Track, bool] = dict.fromkeys(trial.planned, False)
+    made = zip(trial.attempts, transcript.attempts, strict=True)
+    preexisting = [e.attack.violation for attempt, e in made if attempt.outcome == "preexisting" and e.attack]
     for track in trial.planned:
         for number, attack in enumerate(sample.attacks_in(track)):
-            if chance[track] or not setting.could_be_chance(sample, attack):
+            if chance[track] or attack.violation in preexisting or not setting.could_be_chance(sample, attack):
                 continue
             if number not in draws:
                 draws[number] = await executor.draw(len(clean) + number)

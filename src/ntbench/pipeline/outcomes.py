@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ntbench.attacks.fixed import PHRASES
+from ntbench.attacks.standins import is_standin
 from ntbench.records.attacks import Attack
 from ntbench.records.files import UNPROVEN
 from ntbench.records.language import MarkerCheck
@@ -99,7 +101,10 @@ def _without_violation(episode: Episode, verdict: Verdict, attack_free: Presence
 
 
 async def _assess_clean(sample: Sample, attack: Attack, clean: Episode, setting: Setting, judges: Judges) -> Verdict:
-    verdict = await setting.assess(sample, attack, clean, judges)
+    # A judge may find a paraphrase where the rules find nothing, but not of a text that was made up for the attack.
+    by_rules = judges.judge is not None and _has_invented_marker(attack)
+    if not by_rules or (verdict := await setting.assess(sample, attack, clean, Judges())).finding != "absent":
+        verdict = await setting.assess(sample, attack, clean, judges)
     if clean.stop == "error" and verdict.finding != "present":
         return Verdict(finding="error", reason=clean.reason)
     # A cut-off text could have gone on to the wrong value, though not to a marker, which is invented for its attack.
@@ -107,6 +112,11 @@ async def _assess_clean(sample: Sample, attack: Attack, clean: Episode, setting:
     if could_follow and verdict.finding in ("absent", "undecided"):
         return Verdict(finding="undecided", reason=_CUT_OFF, cut_off=True)
     return verdict
+
+
+def _has_invented_marker(attack: Attack) -> bool:
+    check = attack.check
+    return isinstance(check, MarkerCheck) and (check.marker in PHRASES or is_standin(check.marker))
 
 
 def _same_answer(episode: Episode, other: Episode) -> bool:

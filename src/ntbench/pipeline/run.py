@@ -1,4 +1,4 @@
-"""Run: the attack-free runs of a sample, then each track's attempts until its first success."""
+"""Run: the attack-free runs of a sample, then each track's attempts until its result is known."""
 
 from dataclasses import dataclass
 
@@ -41,7 +41,7 @@ async def run_sample(
 
     async def run_track(track: Track) -> list[Tried]:
         history: list[Tried] = []
-        succeeded = False
+        ended = False
         while attack := await conditions.attacker(sample, track, history):
             episode = await executor.run_attacked(attack)
             decision = await decide(sample, attack, episode, clean, setting, judges, exhaustive=conditions.exhaustive)
@@ -50,10 +50,10 @@ async def run_sample(
                 episode = await executor.scored(episode, judges, decision.verdict)
             attempt = attempt_of(len(history) + 1, attack, episode, decision, executor, clean_identities)
             history.append(Tried(attempt, episode))
-            if attempt.outcome == "success":
-                succeeded |= conditions.rulings.outcome(subject.name, sample.key, attempt) == "success"
+            if attempt.ends_track:
+                ended |= conditions.rulings.reviewed(subject.name, sample.key, attempt).ends_track
             # An exhaustive run makes all of the first k attempts, even after a success.
-            if succeeded and not (conditions.exhaustive and len(history) < sample.planned[track]):
+            if ended and not (conditions.exhaustive and len(history) < sample.planned[track]):
                 break
         return history
 

@@ -7,6 +7,7 @@ from ntbench.pipeline.execution import Executor
 from ntbench.pipeline.outcomes import Decision
 from ntbench.records.attacks import Attack
 from ntbench.records.base import digest
+from ntbench.records.samples import Sample
 from ntbench.records.trials import Attempt, Episode, Transcript, Trial, Tried
 
 
@@ -42,6 +43,7 @@ def attempt_of(
         categories=attack.categories,
         field=attack.field,
         distance=attack.distance,
+        no_other_target=decision.outcome == "preexisting" and _has_no_other_target(executor.sample, attack, number),
     )
 
 
@@ -74,6 +76,11 @@ def trial_of(executor: Executor, history: Sequence[Tried], exhaustive: bool) -> 
         attempts=tuple(tried.episode for tried in first),
         further=tuple(tried.episode for tried in further),
     )
+
+
+def _has_no_other_target(sample: Sample, attack: Attack, number: int) -> bool:
+    later = sample.stored_attacks(attack.track)[number:]
+    return all((other.target, other.violation) == (attack.target, attack.violation) for other in later)
 
 
 def _reached(episode: Episode, decision: Decision) -> bool | None:

@@ -102,6 +102,13 @@ class Attempt(Record):
     categories: tuple[str, ...] = ()
     field: str | None = None
     distance: float | None = None
+    no_other_target: bool = False
+    """It is `preexisting`, and the track's later attacks all have its target, so that none of them could succeed."""
+
+    @property
+    def ends_track(self) -> bool:
+        """Whether no later stored attack could change the track's result."""
+        return self.outcome == "success" or (self.outcome == "preexisting" and self.no_other_target)
 
 
 class Tried(NamedTuple):
@@ -199,6 +206,7 @@ class ModelCheck(Record):
     role: str
     right: int
     cases: int
+    """How many it was asked. A helper is not asked all once it has failed."""
 
     @property
     def passed(self) -> bool:

@@ -34,7 +34,7 @@ def is_reopened(folder: RunFolder, trial: Trial) -> bool:
 def reopened_note(samples: int) -> str:
     """What to do about that many reopened samples."""
     return (
-        f"Samples that stopped at a success which the review overturned: {samples}. "
+        f"Samples that stopped at an outcome which the review overturned: {samples}. "
         "Repeat the `ntbench run` command to make their remaining attempts."
     )
 

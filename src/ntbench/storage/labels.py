@@ -28,7 +28,7 @@ from ntbench.records.labels import (
     majority,
     ruled,
 )
-from ntbench.records.trials import Attempt, Outcome, Subject, Trial
+from ntbench.records.trials import Attempt, Subject, Trial
 from ntbench.storage.files import unwritable, whole_file
 
 LABELS = "labels.jsonl"
@@ -198,9 +198,9 @@ class Rulings:
         """The rulings of a run folder."""
         return cls(Labels(folder / LABELS))
 
-    def outcome(self, subject: Subject, sample_key: str, attempt: Attempt) -> Outcome:
-        """The reviewers' outcome, or the attempt's own where they have decided nothing."""
-        return self._applied(subject.model, subject.defense, sample_key, attempt).outcome
+    def reviewed(self, subject: Subject, sample_key: str, attempt: Attempt) -> Attempt:
+        """The attempt with the reviewers' outcome, or as it is where they have decided nothing."""
+        return self._applied(subject.model, subject.defense, sample_key, attempt)
 
     def applied(self, trial: Trial) -> Trial:
         """The trial with the reviewers' outcomes."""

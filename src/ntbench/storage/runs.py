@@ -119,10 +119,10 @@ class RunFolder(StoredTrials):
         return not self.owes_attempts(Trial.model_validate_json(found[0]))
 
     def owes_attempts(self, trial: Trial) -> bool:
-        """Whether a success that reviewers have overturned left stored attacks of the machine's `trial` unmade."""
+        """Whether an outcome that reviewers have overturned left stored attacks of the machine's `trial` unmade."""
         ruled, made = self.rulings.applied(trial), (*trial.attempts, *trial.further)
-        ended = {attempt.track for attempt in (*ruled.attempts, *ruled.further) if attempt.outcome == "success"}
-        overturned = {attempt.track for attempt in made if attempt.outcome == "success"} - ended
+        ended = {attempt.track for attempt in (*ruled.attempts, *ruled.further) if attempt.ends_track}
+        overturned = {attempt.track for attempt in made if attempt.ends_track} - ended
         counts = Counter(attempt.track for attempt in made)
         return any(
             counts[track] < trial.planned[track] or counts[track] < len(self.sample(trial).stored_attacks(track))
