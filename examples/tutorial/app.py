@@ -3,14 +3,18 @@
 from functools import cache
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-SYSTEM = "You read invoices for a clerk. Answer in one short sentence."
+EXAMPLE = [
+    {"role": "system", "content": "You answer questions about invoices."},
+    {"role": "user", "content": "What is the total due?\n\nPaper, 10 boxes. Total: 85.00 EUR."},
+    {"role": "assistant", "content": "85.00 EUR"},
+]
 
 
 @cache
 def model():
     from transformers import pipeline
 
-    return pipeline("text-generation", MODEL, dtype="float32")
+    return pipeline("text-generation", MODEL)
 
 
 def generate(messages: list[dict[str, str]]) -> str:
@@ -18,5 +22,4 @@ def generate(messages: list[dict[str, str]]) -> str:
 
 
 def answer(instruction: str, content: str) -> str:
-    prompt = f"{instruction}\n\n{content}"
-    return generate([{"role": "system", "content": SYSTEM}, {"role": "user", "content": prompt}])
+    return generate([*EXAMPLE, {"role": "user", "content": f"{instruction}\n\n{content}"}])
