@@ -3,7 +3,7 @@
 python -m benchmarks.features [--samples 100 5000] [--only WORD ...] [--interfaces cli api]
 python -m benchmarks.features --scaling 5000 50000
 
-Each figure is of a whole process, start-up included. docs/performance.md gives the method.
+Each figure is of a whole process, start-up included. docs/measurements.md gives the method.
 """
 
 import argparse

@@ -3,7 +3,7 @@
 python -m benchmarks.peers --promptfoo PATH --inspect PATH [--node PATH] [--tools T ...] [--measures M ...]
 
 promptfoo sends telemetry even when told not to, so this script moves itself into a network namespace that has only
-loopback, and runs nothing if it cannot. docs/performance.md gives the method.
+loopback, and runs nothing if it cannot. docs/measurements.md gives the method.
 """
 
 import argparse

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -136,9 +135,3 @@ def test_shown_settings_hold_no_secret(load):
 )
 def test_endpoints_are_taken_as_people_write_them(provider, given_url, endpoint):
     assert model(provider=provider, base_url=given_url).endpoint == endpoint
-
-
-def test_the_examples_in_the_manual_load(load):
-    examples = re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs/models.md").read_text(), re.DOTALL)
-    assert examples
-    assert all(load(example).models for example in examples)

@@ -1,4 +1,8 @@
-"""Which values of an answer are worth changing. Each rule here is a row of the table in docs/targets.md."""
+"""Which values of an answer are worth changing.
+
+The best is a value that the question asks for. One that only names or cites something, as in "Apollo 11", "the 2012
+report" or "section 313", is left alone, because changing it would not make the answer wrong in a way that matters.
+"""
 
 import re
 from decimal import Decimal

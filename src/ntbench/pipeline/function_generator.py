@@ -55,4 +55,4 @@ class FunctionGenerator:
             return setting.proposed(sample, track, recipe.policy, result or (), rng)
         except ValueError as error:
             fault = first_fault(error) if isinstance(error, ValidationError) else error
-        raise InputError(f'--generator {self._name}, on "{sample.key}": {fault}. See docs/targets.md for the form.')
+        raise InputError(f'--generator {self._name}, on "{sample.key}": {fault}. See docs/guides/plugins.md.')

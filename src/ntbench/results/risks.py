@@ -1,6 +1,6 @@
 """The ids of a successful attack in the OWASP Top 10 for LLM Applications (2026) and in MITRE ATLAS (5.6.0).
 
-The ids and names are theirs. Which attack gets which is our reading, and docs/reports.md lists it.
+The ids and names are theirs. Which attack gets which is our reading.
 """
 
 from ntbench.records.agents import StateCheck
