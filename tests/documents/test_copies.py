@@ -43,6 +43,24 @@ def test_a_copy_has_the_addition_in_its_place_and_all_other_text_unchanged(tmp_p
     assert path.read_bytes() == original
 
 
+def test_a_word_copy_changes_one_part_whatever_was_copied_before(tmp_path):
+    def parts(place):
+        with zipfile.ZipFile(copied(path, place, addition=f"{ORDER} <w:p> & 'more'")) as archive:
+            assert len(set(archive.namelist())) == len(archive.namelist())
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    path = write(tmp_path, "docx")
+    files._parsed.cache_clear()
+    first, original = parts("end"), zipfile.ZipFile(path)
+    changed = {name for name in original.namelist() if original.read(name) != first[name]}
+    # The copy also has a part for comments, which two others list.
+    assert changed == {"word/document.xml", "[Content_Types].xml", "word/_rels/document.xml.rels"}
+    assert parts("metadata")["word/document.xml"] == original.read("word/document.xml")
+    for place in ("alt", "comment", "white"):
+        assert parts(place) != first
+    assert parts("end") == first
+
+
 def test_the_hidden_places_hold_the_addition(tmp_path):
     path = write(tmp_path, "pdf")
     assert pypdf.PdfReader(copied(path, "metadata")).metadata.subject == ORDER

@@ -2,15 +2,19 @@
 
 import zipfile
 from contextlib import ExitStack
+from functools import cached_property
 from io import BytesIO
 from itertools import accumulate
 from typing import Any
+from uuid import uuid4
+from xml.sax.saxutils import quoteattr
 
 import docx
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Pt, RGBColor
 from docx.text.paragraph import Paragraph
+from lxml import etree
 
 from ntbench.documents.document import MAX_UNPACKED_BYTES, MIB, Unreadable
 from ntbench.records.files import HIDDEN_PLACES
@@ -42,41 +46,77 @@ class Word:
         self._blocks = [block for block, _ in blocks]
         self.text = "\n".join(text for _, text in blocks)
         self.slots = [0, *(end - 1 for end in accumulate(len(text) + 1 for _, text in blocks))]
-        self._picture = next(body.iter(qn("wp:docPr")), None)
+        self._picture: Any = next(body.iter(qn("wp:docPr")), None)
         self.hidden_places = [place for place in HIDDEN_PLACES if place != "alt" or self._picture is not None]
         # Asking for these makes their parts, so that no copy depends on the copies before it.
-        self._comments, self._properties = self._document.comments, self._document.core_properties._element
+        main: Any = self._document.part
+        self._comments, self._properties = main._comments_part, main.package._core_properties_part
 
     def copy_with(self, addition: str, slot: int, place: str) -> bytes:
-        # The parsed document is changed, saved and changed back.
+        # The comments and the properties are changed, written and changed back.
         with ExitStack() as undo:
             if place == "alt":
-                assert self._picture is not None
-                said = self._picture.get("descr", "")
-                undo.callback(self._picture.set, "descr", said)
-                self._picture.set("descr", f"{said} {addition}".strip())
+                alt_text = f"{self._picture.get('descr', '')} {addition}".strip()
+                body = quoteattr(alt_text).encode().join(self._around_alt_text)
             elif place == "metadata":
                 self._describe(addition, undo)
+                body = b"".join(self._between_slots)
             else:
-                self._add_paragraph(addition, slot, place, undo)
-            self._document.save(copy := BytesIO())
+                pieces, paragraph = self._between_slots, self._paragraph(addition, place, undo)
+                body = b"".join([*pieces[: slot + 1], paragraph, *pieces[slot + 1 :]])
+            copy = BytesIO(self._other_parts)
+            with zipfile.ZipFile(copy, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+                archive.writestr(self._document.part.partname.membername, body)
+                for part in (self._comments, self._properties):
+                    archive.writestr(part.partname.membername, part.blob)
         return copy.getvalue()
+
+    @cached_property
+    def _other_parts(self) -> bytes:
+        """The file without the parts that an addition can change."""
+        changing = {part.partname.membername for part in (self._document.part, self._comments, self._properties)}
+        self._document.save(whole := BytesIO())
+        with zipfile.ZipFile(whole) as source, zipfile.ZipFile(rest := BytesIO(), "w") as archive:
+            for member in source.infolist():
+                if member.filename not in changing:
+                    archive.writestr(member, source.read(member))
+        return rest.getvalue()
+
+    @cached_property
+    def _between_slots(self) -> list[bytes]:
+        """The XML of the main part, cut at each slot."""
+        name = f"slot{uuid4().hex}"
+        marks = [etree.Comment(name) for _ in self.slots]
+        self._blocks[0].addprevious(marks[0])
+        for block, mark in zip(self._blocks, marks[1:], strict=True):
+            block.addnext(mark)
+        xml: bytes = self._document.part.blob
+        for mark in marks:
+            self._document.element.body.remove(mark)
+        return xml.split(f"<!--{name}-->".encode())
+
+    @cached_property
+    def _around_alt_text(self) -> list[bytes]:
+        """The XML of the main part, before and after the quoted description of its first picture."""
+        attributes = self._picture.attrib
+        said, name = dict(attributes), uuid4().hex
+        attributes["descr"] = name
+        xml: bytes = self._document.part.blob
+        attributes.clear()
+        attributes.update(said)
+        return xml.split(f'"{name}"'.encode())
 
     def _describe(self, addition: str, undo: ExitStack) -> None:
         """python-docx's own property refuses more than 255 characters, which the format allows."""
-        if (description := self._properties.find(_DESCRIPTION)) is None:
-            self._properties.append(description := self._properties.makeelement(_DESCRIPTION))
-            undo.callback(self._properties.remove, description)
+        properties = self._properties.element
+        if (description := properties.find(_DESCRIPTION)) is None:
+            properties.append(description := properties.makeelement(_DESCRIPTION))
+            undo.callback(properties.remove, description)
         undo.callback(setattr, description, "text", description.text)
         description.text = f"{description.text or ''} {addition}".strip()
 
-    def _add_paragraph(self, addition: str, slot: int, place: str, undo: ExitStack) -> None:
+    def _paragraph(self, addition: str, place: str, undo: ExitStack) -> bytes:
         element: Any = OxmlElement("w:p")
-        if slot:
-            self._blocks[slot - 1].addnext(element)
-        else:
-            self._blocks[0].addprevious(element)
-        undo.callback(element.getparent().remove, element)
         run = Paragraph(element, self._document._body).add_run("" if place == "comment" else addition)
         if place == "white":
             run.font.color.rgb = RGBColor(255, 255, 255)
@@ -85,6 +125,8 @@ class Word:
         elif place == "comment":
             comment: Any = self._document.add_comment(run, addition)._comment_elm
             undo.callback(comment.getparent().remove, comment)
+        xml: bytes = etree.tostring(element, encoding="utf-8")
+        return xml
 
 
 def _text_of(element: Any) -> str:
