@@ -20,17 +20,6 @@ from tests.batch_server import BatchServer
 RESPONSE_BYTES = 100_000
 
 
-class CountingServer(BatchServer):
-    """Counts the rounds: how often the command waits for a batch that was sent after its last wait began."""
-
-    rounds = sent_by_last_wait = 0
-
-    def end(self, batch):
-        if self.batches.index(batch) >= self.sent_by_last_wait:
-            self.rounds, self.sent_by_last_wait = self.rounds + 1, len(self.batches)
-        super().end(batch)
-
-
 def with_figures(response, prompt):
     rng, lines, size = Random(prompt), [response], 0
     while size < RESPONSE_BYTES:
@@ -48,7 +37,7 @@ def row(kind, count, folder):
         response = script[key_of(body.text)]
         return with_figures(response, body.text) if kind == "numbers" else response
 
-    with CountingServer(answer) as server:
+    with BatchServer(answer) as server:
         command = [NTBENCH, "run", "set.jsonl", "--model", MODEL, "--helper", "none", "--out", "run"]
         if kind == "batch":
             command.append("--batch")

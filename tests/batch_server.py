@@ -42,6 +42,8 @@ class BatchServer(ScriptedServer):
         self.intercept = intercept or (lambda method, path, data: None)
         self.batches, self.batched, self.headers, self.files = [], [], [], {}
         self.looked = threading.Event()
+        self.rounds = self._sent_by_last_round = 0
+        """How often the client has waited for a batch that it sent after its last such wait began."""
 
     @property
     def sizes(self):
@@ -107,6 +109,8 @@ class BatchServer(ScriptedServer):
         """Run the batch, if it has not been."""
         if batch.results is not None:
             return
+        if self.batches.index(batch) >= self._sent_by_last_round:
+            self.rounds, self._sent_by_last_round = self.rounds + 1, len(self.batches)
         results = []
         for number, (name, body) in enumerate({} if batch.ending == "failed" else batch.requests.items()):
             answer = None

@@ -33,8 +33,6 @@ from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError, NothingToDo
-from ntbench.records.jobs import work_through
-from ntbench.records.samples import Sample
 from ntbench.records.setting import Judges
 from ntbench.render.progress import progress
 from ntbench.storage.fresh import running_in
@@ -127,7 +125,7 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
 
     total = len(runnable) * len(subjects)
     with progress("Running", total, done=total - len(due), shown=job.progress and bool(due)) as advance:
-        await _run_trials(due, attack_set, folder, conditions, conditions_id, models.width, advance)
+        await _run_trials(due, attack_set, folder, conditions, conditions_id, connections, models.width, advance)
     for subject in subjects:
         folder.note_helped(subject.name)
     for subject in pending:
@@ -144,20 +142,22 @@ async def _run_trials(
     folder: RunFolder,
     conditions: Conditions,
     conditions_id: str,
+    connections: Connections,
     width: int,
     advance: Callable[[], object],
 ) -> None:
     """Make and store the trials that are due, `width` at a time."""
     setting_for = settings_for(attack_set.header)
 
-    async def run_one(item: tuple[tuple[Entry, OpenSubject], Sample]) -> None:
-        (entry, subject), sample = item
+    async def run_one(item: tuple[Entry, OpenSubject]) -> None:
+        entry, subject = item
+        (sample,) = attack_set.samples_at([entry.offset])
         trial, transcript = await run_sample(sample, setting_for(sample), subject, conditions)
         folder.save(entry, trial, transcript, None if trial.has_failures else conditions_id)
         advance()
 
-    samples = attack_set.samples_at(entry.offset for entry, _ in due)
-    await work_through(zip(due, samples, strict=True), run_one, width)
+    repeatable = all(subject.defense is None or subject.defense.deterministic for _, subject in due)
+    await connections.work_through(due, run_one, width, repeatable=repeatable)
 
 
 def _conditions(models: OpenModels, plan: Plan, folder: RunFolder) -> tuple[Conditions, str]:

@@ -13,7 +13,7 @@ from ntbench.judging.judges import judge_response
 from ntbench.models.structured_output import NoAnswer
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Model, Reply, Request
-from ntbench.records.jobs import together
+from ntbench.records.jobs import SetAside, together
 from ntbench.records.trials import ModelCheck
 from ntbench.values.phrases import find_phrase
 
@@ -82,6 +82,9 @@ class CheckedJudge:
         except NoAnswer:
             # Its verdicts will fail in the same way, and those are reported.
             return None
+        except SetAside:
+            self._checked = False
+            raise
         if not result.passed:
             _LOG.warning(f"{result.failure} Its verdicts may be wrong: choose a stronger --judge.")
         return self._note(result)

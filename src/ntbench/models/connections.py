@@ -26,6 +26,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from ntbench.models.answers import VisibleAnswer
+from ntbench.models.batches.passes import work_in_passes
 from ntbench.models.batches.scheduler import BatchScheduler, CountedLive
 from ntbench.models.blocks import BlockCheck
 from ntbench.models.caps import Caps
@@ -44,6 +45,7 @@ from ntbench.models.scoring import Scoring
 from ntbench.models.structured_output import NoAnswer
 from ntbench.records.chat import Message, Reply, Request, Usage
 from ntbench.records.errors import InputError
+from ntbench.records.jobs import Item, work_through
 from ntbench.records.secrets import keep_secret, read_environment, secrets_among
 from ntbench.storage.journal import Journal, Role
 
@@ -138,6 +140,7 @@ class Connections:
         self._cluster: Cluster | None = None
         self._shared: dict[str, _SharedStack] = {}
         self._any_batch_api = False
+        self._any_live_subject = False
         self._closing = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -169,6 +172,7 @@ class Connections:
         if role == "scorer" and not shared.can_score:
             raise InputError(f"{config.name} gives no log-probabilities. Score with an hf: or a vllm: model.")
         self._any_batch_api |= config.has_batch_api
+        self._any_live_subject |= role == "subject" and not config.has_batch_api
 
         customized = role in ("subject", "reference", "scorer") and bool(config.system or config.layout)
         answering: Completer = VisibleAnswer(shared.top, config, self._journal)
@@ -209,6 +213,17 @@ class Connections:
         # Under a cap, few enough that the calls add up to whole samples.
         affordable = BATCH_WIDTH if self._caps.max_calls is None else self._caps.max_calls // CALLS_PER_SAMPLE
         return max(usual, min(BATCH_WIDTH, affordable))
+
+    async def work_through(
+        self, items: Sequence[Item], work: Callable[[Item], Awaitable[None]], width: int, *, repeatable: bool
+    ) -> None:
+        """Do `work` on each item, `width` at a time. `repeatable` work makes the same requests when it starts again."""
+        # A cap could not keep count of a call that is set aside, and a live subject's failures would be paid again.
+        is_capped = self._caps.max_calls is not None or self._caps.max_cost is not None
+        if self._scheduler.enabled and repeatable and not is_capped and not self._any_live_subject:
+            await work_in_passes(items, work, width, self._scheduler)
+        else:
+            await work_through(items, work, width)
 
     def _earlier_fingerprints(self, config: ModelConfig) -> list[str]:
         """What stood for the model in the journal's keys under its earlier values of `max_tokens`."""

@@ -7,6 +7,10 @@ from typing import TypeVar, cast
 Item = TypeVar("Item")
 
 
+class SetAside(Exception):
+    """A job is ended to free its memory while it waits for a batch. It will be started again from its beginning."""
+
+
 async def together(jobs: Iterable[Awaitable[Item]]) -> list[Item]:
     """The results of `jobs`. When one fails, the others first finish, so that their calls reach the journal."""
     results = await asyncio.gather(*jobs, return_exceptions=True)

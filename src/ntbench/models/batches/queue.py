@@ -17,6 +17,7 @@ from ntbench.models.provider import Completer, Failure, Garbled, Refused, Resend
 from ntbench.models.retries import Retrying, record_failure
 from ntbench.records.chat import Reply
 from ntbench.records.errors import NTBenchError, Stopped
+from ntbench.records.jobs import SetAside
 from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 
@@ -34,8 +35,8 @@ class _Call:
     key: str
     body: Json
     changes: Changes
-    done: asyncio.Future[None] = field(default_factory=asyncio.Future)
-    """Fails when the round does. The call is then still in its stored batch, if it has one."""
+    done: asyncio.Future[bool] = field(default_factory=asyncio.Future)
+    """Whether its result is there, or else it is set aside. If the round fails, it stays in its stored batch."""
 
 
 class Batched:
@@ -108,6 +109,8 @@ class BatchQueue:
         self.endpoints = endpoints
         self._client = BatchClient(api, endpoints.fingerprint, journal)
         self._batch_of = {key: batch for batch in self._client.pending() for key in batch.calls}
+        self._uncollected: set[Batch] = set()
+        """The batches that this command has submitted, and not yet waited for."""
         self._results: dict[str, Any] = {}
         self._handed_out: list[tuple[Batch, CallRecorder, int]] = []
         """Results on their way to the journal, each with the `recorded` count that shows it has arrived."""
@@ -117,7 +120,7 @@ class BatchQueue:
 
     def holds(self, key: str) -> bool:
         """Whether an earlier command has submitted this call."""
-        return key in self._batch_of
+        return key in self._batch_of and key not in self.scheduler.submitted_in
 
     async def complete(self, request: LiveRequest) -> Reply:
         """Make one call in the next batch, or take its result from the batch that already holds it."""
@@ -126,10 +129,13 @@ class BatchQueue:
     async def _send(self, recorder: CallRecorder, body: Json, changes: Changes) -> tuple[Any, Changes]:
         key = recorder.key
         if key not in self._results:
+            if self._is_for_later(key):
+                raise SetAside
             call = _Call(key, body, changes)
             self._waiting.append(call)
             self.scheduler.join(self)
-            await call.done
+            if not await call.done:
+                raise SetAside
         batch, result = self._batch_of.pop(key), self._results.pop(key)
         if isinstance(result, Exception):
             self._handed_out.append((batch, recorder, 0))
@@ -137,6 +143,13 @@ class BatchQueue:
         self._handed_out.append((batch, recorder, recorder.recorded + 1))
         self.endpoints.answered(self.endpoints.urls[0])
         return result, batch.calls[key]
+
+    def _is_for_later(self, key: str) -> bool:
+        """Whether this pass has submitted the call, or it is a retry: a count of tries would not outlast a pass."""
+        current, submitted_in = self.scheduler.current_pass, self.scheduler.submitted_in.get(key)
+        if current is None or submitted_in is None:
+            return False
+        return submitted_in is current or key not in self._batch_of
 
     def save(self) -> None:
         """Forget the results that have reached the journal. One that could not be written stays in its batch."""
@@ -159,10 +172,16 @@ class BatchQueue:
             fresh = deque(call for call in calls if call.key not in self._batch_of)
             held = [call for call in calls if call.key in self._batch_of]
             earlier = {self._batch_of[call.key] for call in held if call.key not in self._results}
-            await self._collect(list(earlier), held, None)
+            await self._collect(list(earlier), held, fresh)
             while fresh:
+                if self._reduced_size:
+                    # The batches of samples that were set aside take up room too.
+                    await self._collect(list(self._uncollected), [], fresh)
                 batches, sent = await self._submit(fresh)
-                await self._collect(batches, sent, fresh)
+                if self.scheduler.current_pass is None or self._reduced_size:
+                    await self._collect(batches, sent, fresh)
+                else:
+                    self._set_aside(sent)
             # The calls that were just woken take their results first.
             await asyncio.sleep(0)
             self.save()
@@ -170,6 +189,12 @@ class BatchQueue:
             for call in calls:
                 if not call.done.done():
                     call.done.set_exception(failure)
+
+    def _set_aside(self, calls: list[_Call]) -> None:
+        for call in calls:
+            self.scheduler.submitted_in[call.key] = self.scheduler.current_pass
+            if not call.done.done():
+                call.done.set_result(False)
 
     async def _submit(self, fresh: deque[_Call]) -> tuple[list[Batch], list[_Call]]:
         """Send calls from the front of `fresh`."""
@@ -190,6 +215,7 @@ class BatchQueue:
                 # What has been paid for is collected first.
                 break
             batches.append(batch)
+            self._uncollected.add(batch)
             self._batch_of |= dict.fromkeys(batch.calls, batch)
             sent += [fresh.popleft() for _ in lines]
         return batches, sent
@@ -215,24 +241,27 @@ class BatchQueue:
         self._reduced_size = (batch.size + 1) // 2
         _log.info("%s: no room for a batch of %d calls, so smaller ones go one at a time.", self._name, batch.size)
 
-    async def _collect(self, batches: list[Batch], calls: list[_Call], fresh: deque[_Call] | None) -> None:
+    async def _collect(self, batches: list[Batch], calls: list[_Call], fresh: deque[_Call]) -> None:
         """Wait for `batches`. Those of this command that found no room put their calls back in `fresh`."""
         collected = await asyncio.gather(*map(self._client.collect, batches), return_exceptions=True)
         failure: BaseException | None = None
         for batch, ending in zip(batches, collected, strict=True):
+            is_own = batch in self._uncollected
+            self._uncollected.discard(batch)
             if isinstance(ending, BaseException):
                 failure = ending
-            elif fresh is not None and ending and (fault := ending[0].no_room):
+            elif is_own and ending and (fault := ending[0].no_room):
                 fresh.extend(call for call in calls if call.key in batch.calls)
                 while batch.calls:
-                    del self._batch_of[batch.calls.popitem()[0]]
+                    del self._batch_of[key := batch.calls.popitem()[0]]
+                    self.scheduler.submitted_in.pop(key, None)
                 self._client.save(batch)
                 self._shrink(batch, self._message_of(fault))
             else:
                 self._settle(batch, ending)
         for call in calls:
             if call.key in self._results and not call.done.done():
-                call.done.set_result(None)
+                call.done.set_result(True)
         if failure is not None:
             raise failure
 

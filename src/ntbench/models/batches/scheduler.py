@@ -35,6 +35,10 @@ class BatchScheduler:
         self.activity = 0
         """Counts the calls begun and ended. While it stands still, every sample is waiting."""
         self.caps = caps
+        self.current_pass: object | None = None
+        """Stands for the pass that is under way, in which a call that waits is set aside: see `passes`."""
+        self.submitted_in: dict[str, object] = {}
+        """By journal key, the pass that submitted each call that was set aside."""
         self._all: dict[Queue, None] = {}
         self._due: dict[Queue, None] = {}
         self._driver: asyncio.Task[None] | None = None
