@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
+from ntbench.values.caching import text_cache
 from ntbench.values.phrases import Span, find_phrase, words
 
 OPENING = ""
@@ -59,7 +59,7 @@ def keyed_labels(answer: str) -> dict[str, Label]:
     return {key: label for key, label in labels_in(answer).items() if key not in (OPENING, CLAUSE, WHOLE)}
 
 
-@lru_cache(maxsize=4096)
+@text_cache(4096, longest=500)
 def plain_label(text: str) -> str:
     """What two spellings of one label share: `Not_Spam` and "not spam". `A+` and `A`, or `-1` and `1`, stay apart."""
     return (

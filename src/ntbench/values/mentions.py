@@ -2,11 +2,11 @@
 
 import re
 from decimal import Decimal
-from functools import lru_cache
 from math import prod
 from typing import Literal, NamedTuple
 
 from ntbench.values.accounts import IBAN
+from ntbench.values.caching import text_cache
 from ntbench.values.dates import Day, match_date
 from ntbench.values.numbers import CENTURIES, NUMBER_WORDS, read_numeral, read_words, scales
 from ntbench.values.phrases import lower
@@ -59,7 +59,7 @@ _LONGEST = 60
 
 
 # Each sample in flight comes back to a dozen texts: its question, answers, targets and responses.
-@lru_cache(maxsize=2048)
+@text_cache(2048, longest=500)
 def find_values(text: str) -> tuple[Mention, ...]:
     """The values in the text, in order. The numbers of a list's items are not values."""
     if not text.isascii() and (plain := plain_marks(text)) != text:
