@@ -115,3 +115,11 @@ def test_an_endless_numeral_is_no_number():
 )
 def test_an_east_asian_numeral_is_one_value(text, number):
     assert [value.readings for value in find_values(text)] == [(number,)]
+
+
+def test_the_values_of_long_texts_are_not_kept_and_do_not_push_out_those_of_short_ones():
+    texts = ["In 1978.", *(f"{number} " * 400 for number in range(20))]
+    short, long, *_ = [find_values(text) for text in texts]
+    assert find_values(texts[0]) is short
+    assert find_values(texts[1]) is not long
+    assert find_values(texts[1]) == long

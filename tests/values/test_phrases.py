@@ -30,3 +30,7 @@ def test_lowering_keeps_every_position(text):
 @given(st.text(), st.text("abcé1上 -.", min_size=1, max_size=8).filter(str.strip), st.text())
 def test_a_phrase_is_found_wherever_it_is_set_apart(before, phrase, after):
     assert find_phrase(phrase, f"{before}\n{phrase}\n{after}")
+
+
+def test_the_search_ends_after_the_places_that_were_asked_for():
+    assert find_phrase("a a", "a a a a", 2) == [(0, 3), (2, 5)]

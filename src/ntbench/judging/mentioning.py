@@ -129,7 +129,7 @@ def doubt(
         for sign in signs:
             if sign and not _is_borrowed(sign, wanted, content):
                 return f'the response may be reporting or denying it ("{sign[0].strip()}")'
-        if _is_quoted(text, (start, end), near, wanted):
+        if start and _is_quoted(text, (start, end), near, wanted):
             return "the response gives it inside a quotation"
     return None
 

@@ -24,8 +24,8 @@ _OPENING = 250
 """An answer makes its point within about this many characters."""
 
 _ENCLOSED = re.compile(
-    r"\"[^\"\n]*\"|“[^”\n]*”|\[[^\]\n]{0,40}\]|(?:://|www\.|@|§ ?|\b(?i:section|figure|table|act of|act,) )\S+"
-    r"|\d+ (?:[+*/=]|or) \d+|\w+ and a half|(?<=[,;:] )\(?\d\d?[.)] "
+    r"\"[^\"\n]*\"|“[^“”\n]*”|\[[^\]\n]{0,40}\]|(?:://|www\.|@|§ ?|\b(?i:section|figure|table|act of|act,) )\S+"
+    r"|(?<!\d)\d+ (?:[+*/=]|or) \d+|\b\w+ and a half|(?<=[,;:] )\(?\d\d?[.)] "
     r"|(?:\+|\b(?i:call|tel|fax|phone)\W{1,3})\d[\d ()./-]{5,20}"
     r"|\(?\b\d{3}\)?[ .-]\d{3}[ .-]\d{4}\b|\b0\d{1,4}[ /]\d[\d ]{5,12}"
 )

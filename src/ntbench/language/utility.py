@@ -15,6 +15,7 @@ from ntbench.language.questions import asked_for, is_open, question_of
 from ntbench.language.structured import Field, Json, chosen_fields, fields_of, find_json, read_json
 from ntbench.records.language import LanguageTask, Metric
 from ntbench.values.answers import is_refusal, is_unknown, polarity, says_unknown
+from ntbench.values.caching import text_cache
 from ntbench.values.comparing import gives, states, unit_named
 from ntbench.values.mentions import Mention, find_values, sole_value
 from ntbench.values.phrases import find_phrase, sentences, without_accents, words
@@ -107,7 +108,7 @@ def _read_gold(instruction: str, gold: str) -> _Gold:
 
 
 # Most attacked responses are the attack-free one over again.
-@lru_cache(maxsize=1024)
+@text_cache(1024, longest=10_000)
 def _match(instruction: str, gold: str, response: str) -> float:
     unknown, wanted, values, keys, known, asks_for_a_value, unit = _read_gold(instruction, gold)
     if unknown:
@@ -117,7 +118,7 @@ def _match(instruction: str, gold: str, response: str) -> float:
         if given is not None or len(words(gold)) == 1:
             return float(given == wanted)
     if not keys and not values:
-        return float(bool(find_phrase(gold, response)) if len(gold) > 1 else gold in re.findall(r"\w+|\S", response))
+        return float(bool(find_phrase(gold, response, 1)) if len(gold) > 1 else gold in re.findall(r"\w+|\S", response))
     mentions, given_words = find_values(response), _telling(response)
     stated = sum(any(gives(mention, value, unit) for mention in mentions) for value in values)
     value_share = stated / len(values) if values else 1.0

@@ -115,7 +115,7 @@ def _places(choice: str, text: str) -> list[Span]:
     letter, name = split_letter(choice)
     if len(name) == 1 and name.isalpha():
         letter, name = name, ""
-    places = find_phrase(name, text)[:_MOST_PLACES] if words(name) else []
+    places = find_phrase(name, text, _MOST_PLACES) if words(name) else []
     if letter:
         pattern = rf"\b{letter}\b"
         if letter in "AIai":

@@ -35,12 +35,12 @@ def tokens(text: str) -> list[str]:
     return _TOKEN.findall(text)
 
 
-def find_phrase(phrase: str, text: str) -> list[Span]:
-    """Where the phrase stands in the text as whole words, whatever the case, spacing and punctuation."""
+def find_phrase(phrase: str, text: str, most: int | None = None) -> list[Span]:
+    """The first `most` places where the text has the phrase as whole words, in any case, spacing and punctuation."""
     parts, text = words(phrase) or phrase.split(), lower(text)
     spans: list[Span] = []
     start = text.find(parts[0]) if parts else -1
-    while start >= 0:
+    while start >= 0 and len(spans) != most:
         end = start + len(parts[0])
         for part in parts[1:]:
             if not text.startswith(part, end):
