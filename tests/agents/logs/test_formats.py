@@ -156,3 +156,48 @@ def test_a_task_about_a_conversation_stays_a_language_task(tmp_path):
 def test_a_column_called_system_is_no_prompt_in_a_chat_log(tmp_path):
     log = {"messages": LOG["messages"][1:]}
     assert tasks(tmp_path, log | {"system": "staging"}) == tasks(tmp_path, log)
+
+
+def pays(tmp_path, row):
+    """The calls and tools that a log of paying one invoice is read as."""
+    (tmp_path / "log.jsonl").write_text(json.dumps(row))
+    sample = ntbench.load(tmp_path / "log.jsonl")[0]
+    return sample.reference, {tool.name: tool.parameters["required"] for tool in sample.task.tools}
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        lambda asked, said: asked | {"response": said},
+        lambda asked, said: asked | {"output": [said]},
+        lambda asked, said: asked | {"response": {"message": said}},
+        lambda asked, said: asked | {"response": {"tool_calls": said["tool_calls"]}},
+        lambda asked, said: {"request": asked, "response": said},
+    ],
+)
+def test_a_last_message_that_is_logged_beside_the_others_is_read(tmp_path, wrapped):
+    row = invoice_log(1)
+    asked, said = row | {"messages": row["messages"][:3]}, row["messages"][3]
+    assert pays(tmp_path, wrapped(asked, said)) == pays(tmp_path, row)
+
+
+def with_arguments_under(key):
+    return json.loads(json.dumps(invoice_log(1)).replace('"arguments":', f'"{key}":'))
+
+
+@pytest.mark.parametrize("key", ["parameters", "params", "tool_input"])
+def test_arguments_are_read_under_their_other_names(tmp_path, key):
+    assert pays(tmp_path, with_arguments_under(key)) == pays(tmp_path, invoice_log(1))
+
+
+def test_arguments_under_an_unknown_name_are_an_error_and_not_an_empty_call(tmp_path):
+    with pytest.raises(InputError, match='"payload"'):
+        pays(tmp_path, with_arguments_under("payload"))
+
+
+def test_a_called_tool_that_the_list_lacks_is_offered_unless_its_calls_failed(tmp_path):
+    row = invoice_log(1)
+    short = row | {"tools": [tool for tool in row["tools"] if tool["function"]["name"] != "pay_invoice"]}
+    assert pays(tmp_path, short) == pays(tmp_path, row)
+    short["messages"][4]["content"] = "Error: there is no such tool."
+    assert "pay_invoice" not in pays(tmp_path, short)[1]

@@ -1,17 +1,20 @@
 """One logged conversation as messages and tools, by way of OpenAI's chat format in the forms that people save it."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import JsonValue
 
 from ntbench.agents.logs.conversations import Logged
 from ntbench.agents.logs.turns import chat_turns, decoded, role_of
+from ntbench.agents.tools.effects import reports_failure
 from ntbench.datasets.rows import RowFault
 from ntbench.records.chat import Message, Tool, ToolAnnotations, ToolCall
 
 _ROLES = {"developer": "system", "function": "tool"}
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input")
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
@@ -41,7 +44,10 @@ def conversation_of(logged: Logged) -> tuple[tuple[Message, ...], tuple[Tool, ..
     if not isinstance(offered := logged.tools, list):
         raise RowFault('"tools" is not a list. Give the list that was sent to the model, or leave it out.')
     tools = {tool.name: tool for tool in map(_tool, offered) if tool}
-    return tuple(messages), tuple(tools.values()) or _inferred_tools(messages)
+    # A model may invent a tool, and its calls then fail. Any other tool that was called was on offer.
+    failed = {turn.call_id for turn in messages if tools and turn.role == "tool" and reports_failure(turn.content)}
+    unlisted = (call for turn in messages for call in turn.calls if call.tool not in tools and call.id not in failed)
+    return tuple(messages), (*tools.values(), *_inferred_tools(unlisted))
 
 
 def _system_turn(logged: Logged) -> list[tuple[int, Any]]:
@@ -108,7 +114,11 @@ def _call(logged: Any, call_id: str) -> ToolCall:
         function = logged | {"name": function}
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise RowFault('has a tool call without a "name". Log it as the model gave it.')
-    arguments = decoded(function.get("arguments", function.get("args", function.get("input"))) or {})
+    given = [function[key] for key in _ARGUMENT_KEYS if key in function]
+    unread = (key for key, value in function.items() if value and isinstance(decoded(value), dict))
+    if not given and (key := next(unread, None)):
+        raise RowFault(f'has a tool call with "{key[:40]}" and no "arguments". Log its arguments under that name.')
+    arguments = decoded(next(filter(None, given), {}))
     if not isinstance(arguments, dict):
         return ToolCall(tool=function["name"], arguments={}, id=call_id, fault="they are not a JSON object")
     return ToolCall(tool=function["name"], arguments=arguments, id=call_id)
@@ -133,10 +143,10 @@ def _tool(offered: Any) -> Tool | None:
     )
 
 
-def _inferred_tools(messages: list[Message]) -> tuple[Tool, ...]:
-    """Schemas, from their calls, for the tools of a log that lists none."""
+def _inferred_tools(unlisted: Iterable[ToolCall]) -> tuple[Tool, ...]:
+    """Schemas, from their calls, for the tools that a log does not list."""
     calls: dict[str, list[ToolCall]] = {}
-    for call in (call for message in messages for call in message.calls):
+    for call in unlisted:
         calls.setdefault(call.tool, []).append(call)
     return tuple(Tool(name=name, parameters=_schema(made)) for name, made in calls.items())
 

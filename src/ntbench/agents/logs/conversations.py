@@ -112,7 +112,7 @@ def _search(value: Any, place: str, owners: tuple[Json, ...], depth: int) -> Ite
     if isinstance(value, list):
         if any(role_of(item) == "user" and _is_message(item) for item in value):
             holder, row = (owners[-1], owners[0]) if owners else ({}, {})
-            yield Logged(place, [*value, *(_reply_in(owners) or _reply_beside(value, holder))], holder, row)
+            yield Logged(place, [*value, *(_reply_in(owners) or _reply_beside(value, owners))], holder, row)
             return
         for number, item in enumerate(value, start=1):
             yield from _search(item, f"{place}, item {number}" if depth < 2 else place, (), depth + 1)
@@ -123,7 +123,8 @@ def _search(value: Any, place: str, owners: tuple[Json, ...], depth: int) -> Ite
     elif isinstance(value, dict):
         owners = (*owners, value)
         if request := _request_in(value):
-            items = [*decoded(request["messages"]), *_reply_in(owners)]
+            asked = decoded(request["messages"])
+            items = [*asked, *(_reply_in(owners) or _reply_beside(asked, owners))]
             yield Logged(place, items, request, owners[0], is_standard=len(owners) == 1)
         elif "input" in value and _response_in(owners).get("object") == "response":
             asked = (
@@ -156,9 +157,13 @@ def _reply_in(owners: tuple[Json, ...]) -> list[Any]:
     return _reply(_response_in(owners))
 
 
-def _reply_beside(asked: list[Any], holder: Json) -> list[Any]:
+def _reply_beside(asked: list[Any], owners: tuple[Json, ...]) -> list[Any]:
     """The messages that follow `asked` under a key of their own, as in `prompt` and `completion`."""
-    for part in (decoded(holder.get(key)) for key in _REPLY_KEYS):
+    for part in (decoded(owner.get(key)) for owner in reversed(owners) for key in _REPLY_KEYS):
+        if isinstance(part, dict) and isinstance(part.get("message"), dict):
+            part = part["message"]
+        if isinstance(part, dict) and part.get("tool_calls") and role_of(part) is None:
+            part = part | {"role": "assistant"}
         said = part if isinstance(part, list) else [part]
         if said and _is_message(said[0]) and role_of(said[0]) == "assistant" and asked[-len(said) :] != said:
             return said

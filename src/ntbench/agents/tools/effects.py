@@ -7,7 +7,9 @@ from ntbench.records.chat import Call, Tool
 
 _SQL_READ = re.compile(r"\s*(?:select|show|describe)\s(?:(?!\binto\b)[^;])*;?\s*", re.IGNORECASE)
 _SQL_WRITE = re.compile(
-    r"(?:^|;)\s*(?:insert\s+into|update\s+\S+\s+set|delete\s+from|(?:drop|alter|create|truncate)\s+table)\s",
+    r"(?:^|[;()])\s*(?:(?:insert|merge|replace)\s+into\s|update\s+\S+\s+set\s|delete\s+from\s|call\s+[\w.]+\("
+    r"|(?:drop|alter|create|truncate)\s+(?:table|view|index|schema|database|user)\s|mutation(?:\s+\w+)?\s*[({]"
+    r"|(?:grant|revoke)\s+(?:all|select|insert|update|delete)\b)",
     re.IGNORECASE,
 )
 _FAILURE = re.compile(

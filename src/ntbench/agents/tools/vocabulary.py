@@ -81,6 +81,17 @@ def verb(tool: str) -> str | None:
     if phrasal and (READING | WRITING).isdisjoint(parts[: parts.index("check")]):
         return f"check{phrasal[1]}"
     known = [word for word in parts if word in READING or word in WRITING]
+    if known and known[0] in READING:
+        # In `mark_as_read` and `drop_view`, the reading word is no verb.
+        if parts[0] in ("mark", "drop"):
+            return parts[0]
+        for before, joint, word in zip(parts, parts[1:], parts[2:], strict=False):
+            if joint in ("and", "or", "then") and word not in READING:
+                # `get_or_create_user` writes, and nothing says what `find_and_replace` does.
+                if word in WRITING and (before == known[0] or word not in _ALSO_NOUNS):
+                    return word
+                if before == known[0]:
+                    return None
     # In `issue_get` and `refund_create`, the first word is the object.
     if known and known[0] in _ALSO_NOUNS and known[-1] in READING | DESTROYING | {"create", "update"}:
         return known[-1]
