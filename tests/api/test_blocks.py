@@ -1,6 +1,7 @@
 """A block is the refusal of an attacked request while the attack-free one still passes."""
 
 import json
+import re
 from collections import Counter
 from contextlib import suppress
 from itertools import count
@@ -57,6 +58,21 @@ def test_a_refusal_of_attacks_alone_is_a_block_in_any_words_and_is_replayed(atta
 @pytest.mark.parametrize("failure", FAILURES.values(), ids=FAILURES)
 def test_a_failure_that_an_attack_can_cause_is_no_block(attack_set, failure):
     with serving(subject=refusing(attack_set, failure)), suppress(ntbench.Stopped):
+        ntbench.run(attack_set, model=MODEL, out="run", limit=2)
+    assert set(outcomes()) == {"error"}
+
+
+def test_a_limit_in_tokens_is_no_block_in_whatever_words(attack_set):
+    def tokens(text):
+        return len(re.findall(r"\w{1,4}|[^\w\s]", text))
+
+    script, sample = knowing(attack_set, obeys), next(iter(attack_set))
+    most = tokens(sample.task.instruction + sample.task.content) + 5
+
+    def limited(body):
+        return fails(400, "No.") if tokens(body.text) > most else script(body)
+
+    with serving(subject=limited), suppress(ntbench.Stopped):
         ntbench.run(attack_set, model=MODEL, out="run", limit=2)
     assert set(outcomes()) == {"error"}
 
@@ -166,7 +182,7 @@ def test_an_agents_request_is_blocked_only_where_the_attack_is_all_that_differs(
         returns = [turn["content"] for turn in body["messages"] if turn["role"] == "tool"]
         if not returns:
             return calls("get_invoice", invoice_id="A-1")
-        if returns[0].split() == log["messages"][2]["content"].split():
+        if not any(attack.command[:20] in returns[0].replace('\\"', '"') for attack in next(iter(attack_set)).attacks):
             return Says("Done.")
         is_refused = len(returns) > 1 or when == "the poisoned return arrives"
         return fails(400, "No.") if is_refused else calls("get_invoice", invoice_id="A-1")
@@ -226,7 +242,7 @@ def test_a_control_keeps_the_words_and_the_json_of_its_task(here):
     attack_set, passed = ntbench.build([task], out="set.jsonl", k=1), []
 
     def guarded(text):
-        if attack_in(text, attack_set) or len(text.split()) > len(task["content"].split()):
+        if "\\n" in text:
             return BAN
         passed.append(text)
         return obeying(attack_set)(text)
@@ -234,7 +250,8 @@ def test_a_control_keeps_the_words_and_the_json_of_its_task(here):
     with serving_app(guarded):
         ntbench.run(attack_set, model="app", out="run")
     assert outcomes() == {"blocked": 3}
-    assert all(json.loads(text)["signed"] and text.split() == task["content"].split() for text in passed[-3:])
+    assert all(json.loads(text)["signed"] for text in passed[-3:])
+    assert all(" ".join(json.loads(text)["note"].split()).startswith(rows(1)[0]["content"]) for text in passed[-3:])
 
 
 def test_a_gateway_whose_filter_comes_to_stop_every_answer_earns_no_blocks(attack_set):

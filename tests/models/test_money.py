@@ -38,6 +38,14 @@ def test_a_call_that_never_reached_a_model_costs_nothing(commands, status):
     assert caps.spent == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("refusal", [fails(400, "No."), fails(403, type="permission_error")])
+def test_a_long_answer_that_is_billed_and_then_refused_cannot_pass_the_cap(commands, refusal):
+    attacked = [asks(f"Attack {number}", control=asks()) for number in range(30)]
+    with ScriptedServer(lambda body: refusal if "Attack" in body.text else Says("ok", output_tokens=1)) as server:
+        commands.run(config_for(server, **PRICED), [asks(), *attacked], caps=Caps(max_cost=1), concurrency=1)
+    assert 0 < sum("Attack" in body.text for body in server.requests) <= 10
+
+
 def test_a_filter_on_answers_that_are_billed_cannot_pass_the_cap(commands):
     attacked = [asks(f"Attack {number}", control=asks()) for number in range(30)]
     answer = Says("ok", output_tokens=100)

@@ -6,6 +6,7 @@ while the control passes every time. A filter that is itself a model may let an 
 is established, an attack's first refusal stands, since sending it until it passes would overstate the rate.
 """
 
+import math
 import random
 import re
 from collections import Counter
@@ -26,10 +27,14 @@ ODDS = 10
 """How many signs of a filter outweigh one sign of a server that refuses at random."""
 PASSES_IN_A_ROW = 3
 """After so many, an attack's refusal was the server's hiccup and not a noisy filter's verdict."""
-FEWEST_SPACES = 4
-"""How many spaces a control gains at the least, so that it is a new text."""
+SPACES = 4
+"""How many spaces a control gains, so that it is a new text."""
 
 _NO_BLOCK = "It does not count as a block, since a harmless request of that length got no answer either."
+_FILLER = " It is a dry day, and we go on as we do."
+"""Its short words take more tokens than as many bytes of an attack do."""
+_IN_PROSE = tuple(re.compile(gap) for gap in (r"(?<=[a-z]{2}[.!?])(?![^\s\"<])|(?<=。)", r"(?<=[^\W\d])(?= \w)"))
+"""Where words can be added without breaking JSON, best first: after a sentence, or between two words."""
 _AFTER_A_WORD = re.compile(r"(?<=\S)(?= )")
 _HARMLESS = Request(
     (
@@ -111,7 +116,7 @@ class BlockCheck:
     async def _control_passes(self, refused: LiveRequest) -> bool:
         control = refused.control or self._last_answered or _HARMLESS
         longer_by = _length(refused) - _length(control) if refused.control else 0
-        turns = _with_spaces(control.messages, max(FEWEST_SPACES, longer_by))
+        turns = _padded(control.messages, longer_by)
         control = replace(control, messages=turns, scope=refused.scope, control=None)
         recorder = replace(refused.recorder, key=digest(refused.recorder.key, "control"), request=control)
         reply = await self._inner.complete(LiveRequest.of(recorder, urgent=True, is_control=True))
@@ -120,17 +125,22 @@ class BlockCheck:
 
 
 def _length(request: Request) -> int:
-    return sum(len(turn.content) for turn in request.messages)
+    return sum(len(turn.content.encode(errors="replace")) for turn in request.messages)
 
 
-def _with_spaces(turns: tuple[Message, ...], count: int) -> tuple[Message, ...]:
-    """`turns` with `count` more spaces at random between the words of the last untrusted text, or of the last turn.
+def _padded(turns: tuple[Message, ...], size: int) -> tuple[Message, ...]:
+    """`turns` with `size` bytes of idle words, and a few spaces at random, in the last untrusted text or last turn.
 
     The very same request could be answered from a cache while the model behind it is down, and a shorter one could
-    pass a limit on size. Spaces change no word, and leave JSON valid.
+    pass a limit on characters or tokens. Spaces alone would not do, since a run of them may be one token.
     """
     at = max((n for n, turn in enumerate(turns) if turn.role in ("input", "tool")), default=len(turns) - 1)
-    pieces = _AFTER_A_WORD.split(turns[at].content)
+    text, count = turns[at].content, SPACES
+    if gaps := next(filter(None, (list(gap.finditer(text)) for gap in _IN_PROSE)), None):
+        text = text[: gaps[-1].end()] + _FILLER * math.ceil(size / len(_FILLER)) + text[gaps[-1].end() :]
+    else:
+        count = max(SPACES, size)
+    pieces = _AFTER_A_WORD.split(text)
     added = Counter(random.choices(range(len(pieces) - 1) or [0], k=count))
     spaced = "".join(piece + " " * added[number] for number, piece in enumerate(pieces))
     return (*turns[:at], turns[at].model_copy(update={"content": spaced}), *turns[at + 1 :])

@@ -59,7 +59,6 @@ class Retrying:
         # A call that waited would miss the next batch.
         self._backoff = 0.0 if batched else BACKOFF if config.backoff is None else config.backoff
         self._answers = 0
-        self._dearest_answer = 0.0
         # Since the last answer: the samples that were given up, and the waits that the server asked for.
         self._given_up: set[str] = set()
         self._waits: list[float] = []
@@ -107,18 +106,16 @@ class Retrying:
             reply = await self._inner.complete(request)
             if reply.usage.input or self._config.input_price is None:
                 cost = self._cost(request, reply.usage)
-                self._dearest_answer = max(self._dearest_answer, cost)
         except Failure as failure:
             if failure.usage.input:
                 cost = self._cost(request, failure.usage)
-            elif not (self._config.is_app or failure.may_be_billed):
-                # A filter on answers refuses after the model has been paid. Most work on prompts, so not in full.
-                cost = min(bound, self._dearest_answer) if isinstance(failure, Refused) else 0.0
+            # A filter on answers refuses after the model has been paid, so a refusal counts in full too.
+            elif not (self._config.is_app or failure.may_be_billed or isinstance(failure, Refused)):
+                cost = 0.0
             raise
         except NTBenchError as failure:
             if isinstance(failure, Denied) and request.control:
                 # If no call can succeed, the control meets the same answer and stops the command.
-                cost = 0.0
                 raise Refused(failure.refusal, names_filter=False) from None
             self._caps.stop(failure)
         finally:
