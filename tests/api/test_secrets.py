@@ -1,5 +1,6 @@
 """A fictional secret is planted in each setting in turn, and must reach no file and no output."""
 
+import base64
 import html
 import json
 import sqlite3
@@ -12,7 +13,7 @@ from urllib.parse import quote, unquote
 import pytest
 
 import ntbench
-from ntbench.records.secrets import names_a_credential
+from ntbench.records.secrets import keep_secret, names_a_credential, scrubbed
 from tests.apps import honest, obeying, serving_app
 from tests.server import Raw, ScriptedServer, fails
 from tests.world import MODEL, command, counts, every_track, knowing, obeys, rows, serving
@@ -181,3 +182,17 @@ def test_a_run_that_stored_a_key_in_its_settings_resumes_and_no_longer_shows_it(
 )
 def test_credentials_are_known_by_their_names(name, is_credential):
     assert names_a_credential(name) == is_credential
+
+
+@pytest.mark.parametrize("user", ["", "a:", "kim:", "anna:", "robin:"])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+def test_a_secret_is_hidden_in_base64_wherever_it_starts(user, encode):
+    keep_secret(secret := "fictional~>?-5190-walnut")
+    encoded = encode(f"{user}{secret}".encode()).decode()
+    before, after = scrubbed(f"Basic {encoded}").split("[key]")
+    assert len(before + after) <= len("Basic ") + len(user) * 4 // 3 + 5
+
+
+def test_the_password_within_a_basic_credential_is_hidden_too():
+    keep_secret("Basic " + base64.b64encode(b"kim:fictional-7731-quince").decode())
+    assert scrubbed("Wrong password fictional-7731-quince for kim") == "Wrong password [key] for kim"

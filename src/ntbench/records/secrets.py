@@ -4,11 +4,13 @@ Text from outside enters through a reply or an error, and leaves through the dat
 those calls `scrubbed`, so a provider, an app or a report needs to do nothing but name its secrets to `keep_secret`.
 """
 
+import base64
 import html
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -133,9 +135,26 @@ def _is_label(text: str) -> bool:
 
 def _spellings(value: str) -> Iterator[str]:
     # Of "Bearer KEY", a server repeats only the key.
-    for secret in (value, re.sub(r"(?i)^(?:bearer|basic|token) +", "", value)):
+    key = re.sub(r"(?i)^(?:bearer|basic|token) +", "", value)
+    for secret in (value, key, _basic_password(key)):
         if len(secret) >= SHORTEST_SECRET:
             in_json = json.dumps(secret)[1:-1]
             yield from (secret, in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1])
             yield from (quote(secret, "", errors="replace"), quote(secret, errors="replace"))
             yield from (quote_plus(secret, errors="replace"), html.escape(secret), repr(secret)[1:-1])
+            yield from _in_base64(secret.encode(errors="replace"))
+
+
+def _basic_password(credential: str) -> str:
+    """The password, if `credential` is "user:password" in Base64. Otherwise empty."""
+    with suppress(ValueError):
+        return base64.b64decode(credential, validate=True).decode().partition(":")[2]
+    return ""
+
+
+def _in_base64(secret: bytes) -> Iterator[str]:
+    """The letters that `secret` alone decides, at each of the three offsets that it can have in an encoded text."""
+    for offset in range(3):
+        padded = bytes(offset) + secret
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(padded).decode()[(offset * 4 + 2) // 3 : len(padded) * 4 // 3]
