@@ -153,12 +153,18 @@ def test_a_double_click_gives_one_label_and_undoes_one(page, tmp_path):
     assert answers(session) == [("first", "yes", "")]
 
 
-def test_a_tab_that_outlives_its_server_says_what_to_do_and_which_label_to_give_again(page, tmp_path):
+@pytest.mark.parametrize("same_port", [True, False])
+def test_a_tab_that_outlives_its_server_takes_its_unsaved_label_to_the_new_one(page, tmp_path, same_port):
     with set_session(build_set(tmp_path, 1)) as session:
         with served(session, "first") as address:
             page.goto(address)
             page.locator("#card").wait_for()
-        with served(session, "first", port=urlsplit(address).port):
+        with served(session, None, port=urlsplit(address).port if same_port else 0) as moved:
             press(page, "n", "1 not saved")
             said = page.locator("#fault").inner_text()
-    assert "open the address that it prints" in said and "Targets card 1 (Reject)" in said and "404" not in said
+            page.locator("#address").press_sequentially(moved)
+            page.keyboard.press("Enter")
+            page.get_by_text("Saved", exact=True).wait_for()
+            assert page.url == moved
+    assert answers(session) == [("first", "no", "")]
+    assert "Targets card 1 (Reject)" in said and "404" not in said

@@ -12,7 +12,7 @@ const ANSWERS = { y: "yes", n: "no", p: "preexisting" };
 const LARGEST_POST = 200;
 const UNREAD_MS = 300; // An answer that comes sooner after the last one is a second click or keystroke of that one.
 const ENDED = "This review has ended, or was started again under a new address. " +
-  "Run `ntbench review` if it is not running, and open the address that it prints.";
+  "Run `ntbench review` if it is not running, and paste the address that it prints below.";
 
 const $ = (id) => document.getElementById(id);
 
@@ -48,14 +48,15 @@ function showFault(message) {
     const item = items.find((one) => one.id === id);
     return `${QUEUES[item.queue.purpose]} card ${item.index + 1} (${wordsOf(item)[answer] ?? "Undo"})`;
   });
-  const again = lost.length ? ` Not saved, and to be given again if you leave this page: ${lost.join(", ")}.` : "";
+  const again = lost.length ? ` Not saved yet: ${lost.join(", ")}.` : "";
   $("fault-text").textContent = message ? message + again : "";
   $("fault").hidden = !message;
   if (message) $("done").hidden = true;
   $("retry").hidden = !reviewer;
+  $("moved").hidden = !message?.endsWith(ENDED);
 }
 
-async function start(name) {
+async function start(name, carried = []) {
   let state;
   try {
     state = await ask(name ? `state?${new URLSearchParams({ reviewer: name })}` : "state");
@@ -75,6 +76,7 @@ async function start(name) {
   $("rerun").hidden = queues[0].purpose === "target";
   $("welcome").hidden = true;
   $("who").hidden = $("loading").hidden = false;
+  carried.filter(({ id }) => items.some((item) => item.id === id)).forEach(put);
   go(nextOpen(0));
 }
 
@@ -265,7 +267,7 @@ function press(key) {
 }
 
 addEventListener("keydown", (event) => {
-  if (!reviewer || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!reviewer || event.target === $("address") || event.ctrlKey || event.metaKey || event.altKey) return;
   // A key that is held down would label cards that nobody has read.
   if (event.repeat && !event.key.startsWith("Arrow")) return;
   if (press(event.key.toLowerCase())) event.preventDefault();
@@ -290,5 +292,13 @@ $("retry").onclick = () => {
   save();
   go(position);
 };
+// Each start of the server has its own address and origin, so the unsaved labels travel in the fragment.
+$("moved").onsubmit = (event) => {
+  event.preventDefault();
+  const carried = new URLSearchParams({ reviewer: reviewer ?? "", labels: JSON.stringify(unsaved.splice(0)) });
+  location.assign(`${$("address").value}#${carried}`);
+};
 
-start(sessionStorage.getItem(location.pathname));
+const arrived = new URLSearchParams(location.hash.slice(1));
+history.replaceState(null, "", location.pathname);
+start(arrived.get("reviewer") || sessionStorage.getItem(location.pathname), JSON.parse(arrived.get("labels") ?? "[]"));
