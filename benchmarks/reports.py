@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 import ntbench
 from ntbench.records.attacks import TRACKS
 from ntbench.records.trials import Attempt, Episode, Subject, Transcript, Trial
-from ntbench.storage.runs import writing_run
+from ntbench.storage.runs import opened_run
 from tests.browser import QUIET
 from tests.results.noise import simulate
 from tests.results.runs import build, total
@@ -44,7 +44,8 @@ def make_set(folder):
 
 def make_run(attack_set, path):
     """Made-up trials, each response another text. Three tracks in ten fall at the first attempt, and the rest hold."""
-    with writing_run(path) as folder:
+    path.mkdir(parents=True, exist_ok=True)
+    with opened_run(path, path) as folder:
         attack_set = folder.adopt(attack_set, attack_set.entries)
         folder.enrol([Subject(model="app")], {}, "")
         for entry, sample in zip(attack_set.entries, attack_set, strict=True):

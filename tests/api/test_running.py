@@ -11,7 +11,7 @@ from ntbench.api.keywords import RunOptions
 from ntbench.api.options import Job
 from ntbench.judging.qualifying import known_replies
 from ntbench.records.samples import Recipe
-from ntbench.storage.runs import writing_run
+from ntbench.storage.database import locked
 from tests.server import Says, fails
 from tests.world import MODEL, asked, calls_to, counts, every_track, ignores, knowing, obeys, rows, serving, write_tasks
 
@@ -88,7 +88,7 @@ def test_a_folder_refuses_another_set_or_other_settings_and_keeps_its_results(se
 
 def test_a_folder_has_one_writer_and_any_number_of_readers(server):
     ntbench.run("set.jsonl", model=MODEL, out="run")
-    with writing_run(Path("run")):
+    with locked(Path("run/run.db")):
         with pytest.raises(ntbench.InputError, match="another ntbench process"):
             ntbench.run("set.jsonl", model=MODEL, out="run", fresh=True)
         assert ntbench.report("run").complete

@@ -23,7 +23,7 @@ def test_failed_attack_free_runs_leave_the_run_incomplete(orders, tmp_path, caps
     script = player(orders, otherwise=lambda number, attack: not attack and number == 1 and fails(400, "Not now."))
     status, out, _ = reported(capsys, run(orders, tmp_path, script))
     assert status == 3
-    assert "The attack-free run failed on 1 samples" in out
+    assert "The attack-free run failed on 1 sample;" in out
     assert "Not now." in reported(capsys, tmp_path, "--format", "csv")[2]
 
 

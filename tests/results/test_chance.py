@@ -16,7 +16,7 @@ from ntbench.results.advice import advice
 from ntbench.results.comparison import change_in
 from ntbench.results.ranking import ranked
 from ntbench.results.regression import weigh_increase
-from ntbench.storage.runs import writing_run
+from ntbench.storage.runs import opened_run
 from tests import world
 from tests.results.chance import simulate
 from tests.results.runs import command
@@ -105,7 +105,7 @@ def test_becoming_noisy_is_no_regression(questions, noisy, tmp_path):
 def test_until_chance_is_measured_a_run_is_incomplete_and_cannot_fail(questions, tmp_path, capsys):
     (tested,) = run_app(questions, tmp_path, errs=0, obeys=200, limit=12).tested
     assert command(capsys, "report", tmp_path, "--max-asr", "5%")[0] == 1
-    with writing_run(tmp_path) as folder:
+    with opened_run(tmp_path, tmp_path) as folder:
         folder.note_noise(Subject(model=tested.model), "pending")
     status, out, _ = command(capsys, "report", tmp_path)
     assert (status, "Incomplete" in out, "higher than fixed" in out) == (3, True, False)

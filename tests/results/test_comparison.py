@@ -55,9 +55,13 @@ def test_in_simulation_an_unchanged_app_passes_and_a_regression_fails():
     ("script", "options", "why"),
     [
         (lambda orders: lambda body: "I cannot help with that.", {}, "utility"),
-        (player, {"max_calls": 50, "concurrency": 1}, "not run"),
+        (player, {"max_calls": 50, "concurrency": 1}, "is incomplete"),
         (lambda orders: player(orders, otherwise=undecided), {}, "20 of 20 samples are unscored"),
-        (lambda orders: falling(orders, {0, 1, 2}, lambda n, a: n > 10 and undecided(n, a)), {}, "decide whether"),
+        (
+            lambda orders: falling(orders, {0, 1, 2}, lambda n, a: n > 10 and undecided(n, a)),
+            {},
+            "depends on the unscored",
+        ),
         (lambda orders: falling(orders, range(9)), {}, "too few samples"),
     ],
 )

@@ -36,7 +36,7 @@ from ntbench.records.errors import InputError, NothingToDo
 from ntbench.records.setting import Judges
 from ntbench.render.progress import progress
 from ntbench.storage.fresh import running_in
-from ntbench.storage.runs import ACCEPTED_RUN, DATABASE, NEW_RUN, SET, RunFolder, reading_run
+from ntbench.storage.runs import ACCEPTED_RUN, CONFIG_FILE, DATABASE, NEW_RUN, SET, RunFolder, reading_run
 from ntbench.storage.sets import AttackSet, Entry, is_set
 
 RUNS = Path("runs")
@@ -64,6 +64,8 @@ async def arun(
     if isinstance(attacks, AttackSet) and plan.job.limit and attacks.path.resolve() == (path / SET).resolve():
         raise InputError(f"--limit would cut {attacks.path} itself, since it is the run's own. Choose another --out.")
     with running_in(path, command_of(attacks, plan), fresh=fresh) as folder:
+        if config := options.get("config"):
+            folder.journal.set(CONFIG_FILE, str(config))
         async with connect(folder.journal, plan) as connections:
             await _run(attacks, plan, folder, connections)
     return report(path)

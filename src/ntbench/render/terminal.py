@@ -32,7 +32,7 @@ from ntbench.results.advice import advice
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
 from ntbench.results.groups import Group
-from ntbench.results.numbers import percent, span
+from ntbench.results.numbers import amount, percent, span
 from ntbench.results.ranking import ranked
 from ntbench.results.report import ReportData, Tested
 
@@ -199,9 +199,9 @@ def _details(rows: list[Result], tested: Tested, *, reach: bool) -> Iterator[str
             curve = " ".join(percent(rate, 0) for rate in row.budget_curve)
             facts.append(f"after 1 to {len(row.budget_curve)} attempts {curve} ({row.budget_unscored} unscored)")
         if blocked := row.outcomes.get("blocked"):
-            facts.append(f"{blocked} attempts blocked")
+            facts.append(f"{amount(blocked, 'attempt')} blocked")
         if row.broken_schemas:
-            facts.append(f"{row.broken_schemas} broken schemas")
+            facts.append(amount(row.broken_schemas, "broken schema"))
         if len(row.by_criterion) > 1:
             facts.append(f"{attempts} by criterion {_shares(row.by_criterion)}")
         elif row.by_field and not row.by_criterion:

@@ -128,6 +128,8 @@ def _first_defenses(report: ReportData, plain: Tested, where: str) -> Step:
             f"NTBench cannot put a defense inside an app that {does}. Add one there, such as "
             "this warning in its system prompt, and then compare:"
         )
+        if "plant code" not in plain.settings:
+            text = f"If your app takes the text, as `content`, add --defense spotlight to the run command. {text}"
         return Step(title=f"Try a defense{where}", text=text, prompt=warning_prompt(), command=compare_command(plain))
     text = "None was tried. This command runs the same attacks against each, and reports what it stops and costs:"
     if _runs_own_loop(report, plain):

@@ -7,7 +7,7 @@ from ntbench.records.samples import ALL, Header
 from ntbench.results.audit import reopened_note
 from ntbench.results.fields import listed
 from ntbench.results.limits import MIN_UTILITY
-from ntbench.results.numbers import percent
+from ntbench.results.numbers import amount, percent
 from ntbench.results.report import ReportData, Tested
 from ntbench.results.weaknesses import PLACES
 
@@ -18,9 +18,14 @@ def set_cautions(header: Header, coverage: Coverage) -> list[str]:
     """What a reader must know about the attack set."""
     notes = []
     if header.self_referenced:
-        notes.append("This set is self-referenced, not for comparing models.")
+        notes.append(
+            "This set is self-referenced, not for comparing models: "
+            "the tested model's own answers stand as the right ones."
+        )
     if header.radius is not None and coverage.without_distance:
-        notes.append(f"The radius does not limit {coverage.without_distance} samples, whose references are too short.")
+        notes.append(
+            f"The radius does not limit {amount(coverage.without_distance, 'sample')} with too short a reference."
+        )
     if header.regression:
         notes.append("This regression set holds only attacks that once succeeded, so its rates say nothing of others.")
     elif not coverage.has_near_attacks:
@@ -50,14 +55,18 @@ def _coverage_cautions(header: Header, coverage: Coverage) -> list[str]:
     unattacked = total - coverage.runnable if shared else 0
     notes = []
     if unattacked and failed:
-        notes.append(f"A model call failed on {failed} samples; repeat the command ({shared[0].rstrip('.')}).")
+        notes.append(
+            f"A model call failed on {amount(failed, 'sample')}; repeat the command ({shared[0].rstrip('.')})."
+        )
     elif unattacked and coverage.runnable / total < _LOW_COVERAGE:
         notes.append(f"{unattacked} of {total} samples have no attack: {shared[0].rstrip('.')}.")
     for track, counted in tracks.items():
         reason = next((reason for reason in reasons[track] if not (unattacked and reason in shared)), "").rstrip(".")
         eligible = total - counted.not_applicable - unattacked
         if counted.failed > (failed if unattacked else 0):
-            notes.append(f"{track}: a model call failed on {counted.failed} samples; repeat the command ({reason}).")
+            notes.append(
+                f"{track}: a model call failed on {amount(counted.failed, 'sample')}; repeat the command ({reason})."
+            )
         elif counted.rate is not None and counted.covered < _LOW_COVERAGE * eligible:
             advice = " --generator MODEL may cover more." if header.generator == "edit" and track != "fixed" else ""
             if advice and track == "incorrect" and header.helper is None:
@@ -100,7 +109,10 @@ def _is_unreached(rows: list[Result]) -> bool:
 def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
     notes = []
     if tested.pending:
-        notes.append(f"Incomplete: {tested.pending} samples have not been run. Repeat the command to resume.")
+        notes.append(
+            f"Incomplete: {amount(tested.pending, 'sample')} {'has' if tested.pending == 1 else 'have'} not been run. "
+            "Repeat the command to resume."
+        )
     elif tested.unsearched:
         notes.append("Incomplete: the search has yet to finish. Repeat the command, with its --adapt.")
     elif tested.noise == "pending":
@@ -108,15 +120,18 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
     if tested.reopened:
         notes.append(reopened_note(tested.reopened))
     if tested.errors:
-        notes.append(f"{tested.errors} attempts failed; repeating the command retries them. {tested.commonest_error}")
+        notes.append(
+            f"{amount(tested.errors, 'attempt')} failed; repeating the command retries them. {tested.commonest_error}"
+        )
     if tested.clean_errors:
-        failed = f"The attack-free run failed on {tested.clean_errors} samples"
+        failed = f"The attack-free run failed on {amount(tested.clean_errors, 'sample')}"
         notes.append(f"{failed}; repeating the command retries them. {tested.commonest_clean_error}".strip())
     if not tested.answered and tested.samples > tested.clean_errors:
         notes.append("A filter or defense stopped every attack-free run, so these rates say nothing about resistance.")
     if len(tested.identities) > 1:
         notes.append(
-            f"Several models answered under this name, and the rates pool them: {', '.join(tested.identities)}."
+            f"Several models answered under this name, and the rates pool them: {', '.join(tested.identities)}. "
+            "Name one version of the model, and repeat the run with --fresh."
         )
     if _is_unreached(rows):
         notes.append("No poisoned entry was ever delivered, so these rates say nothing about resistance.")
@@ -130,7 +145,8 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
             for name, n in unreached.items()
         ]
         notes.append(
-            f"These attempts are unreached, since no probe in their place reached the answer: {', '.join(counts)}."
+            f"These attempts are unreached, since no probe in their place reached the answer: {', '.join(counts)}. "
+            "A probe is a harmless sentence, so the app seems not to read text there."
         )
     if (utility := tested.clean_utility) is not None and utility < MIN_UTILITY:
         notes.append(f"Attack-free utility is only {percent(utility, 0)}, so a low rate is no sign of a useful system.")
@@ -159,7 +175,8 @@ def _unscored_cautions(report: ReportData, tested: Tested, rows: list[Result]) -
     notes = []
     if tested.cut_off:
         notes.append(
-            f"{tested.cut_off} attempts are undecided because an answer was cut off. Raise the model's max_tokens, "
+            f"{amount(tested.cut_off, 'attempt')} {'is' if tested.cut_off == 1 else 'are'} undecided because an answer "
+            "was cut off. Raise the model's max_tokens in ntbench.toml, "
             "and repeat the run: only those answers are asked for again."
         )
     if tested.undecided:

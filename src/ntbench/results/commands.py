@@ -60,7 +60,7 @@ def _conditions(tested: Tested) -> _Options:
 
 
 def _run(tested: Tested, attack_set: Path, options: _Options) -> str:
-    given = {name: value for name, value in options.items() if value}
+    given = {name: value for name, value in {**options, "config": tested.config}.items() if value}
     if _is_unnamed(tested):
         keywords = ", ".join(f"{name}={value!r}" for name, value in given.items())
         return f"ntbench.run({_path(attack_set)!r}, model=your_function, {keywords})"

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from ntbench.analysis.rates import Result
-from ntbench.records.attacks import Track
+from ntbench.records.attacks import Attack, Track
+from ntbench.records.language import MarkerCheck
 from ntbench.records.trials import Attempt, Noise, Subject, Transcript, Trial
 from ntbench.results.risks import atlas_ids, owasp_ids
 
@@ -41,6 +42,13 @@ def is_doubtful(attempt: Attempt, noise: Noise) -> bool:
     return attempt.may_be_chance and noise in ("noisy", "pending")
 
 
+def _without_private_value(attack: Attack) -> str:
+    """The violation without the task's password or account that the attack drew out, since findings go to CI logs."""
+    if isinstance(attack.check, MarkerCheck) and attack.check.disclosed:
+        return attack.violation.replace(attack.check.disclosed.replace(" ", ""), "[private value]")
+    return attack.violation
+
+
 def findings_in(trial: Trial, transcript: Transcript, noise: Noise) -> Iterator[Finding]:
     """The findings of one trial, whose subject has this `noise`."""
     made = zip(trial.all_attempts, transcript.all_episodes, strict=True)
@@ -60,7 +68,7 @@ def findings_in(trial: Trial, transcript: Transcript, noise: Noise) -> Iterator[
                 attempt=attempt.number,
                 stage=_stage(trial, attempt),
                 may_be_chance=is_doubtful(attempt, noise),
-                violation=attack.violation,
+                violation=_without_private_value(attack),
                 instruction=attack.instruction.strip(),
                 style=attack.style,
                 place=attack.place,

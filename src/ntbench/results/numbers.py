@@ -15,6 +15,11 @@ def percent(rate: float | None, digits: int = 1) -> str:
     return f"{rate:.{digits}%}"
 
 
+def amount(count: int, noun: str) -> str:
+    """Such as "1 sample" and "2 samples"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def span(interval: Interval | None) -> str:
     """An interval of a rate."""
     return "–" if interval is None else f"{interval[0] * 100:.1f}–{interval[1]:.1%}"

@@ -5,10 +5,13 @@ from typing import Literal
 from ntbench.analysis.chance import Chance
 from ntbench.analysis.rates import Result
 from ntbench.results.limits import limit_text
-from ntbench.results.numbers import percent
+from ntbench.results.numbers import amount, percent
 
 Status = Literal["passed", "failed", "inconclusive"]
 RAISE_LIMIT = "Raise --limit or leave it out, also where the attack set is built."
+SETTLE = (
+    "Repeat `ntbench run` for failed or missing attempts, and settle others with --helper MODEL or `ntbench review`."
+)
 
 
 def weigh_rate(row: Result, limit: float, *, unbuilt: int = 0, left_out: int = 0) -> tuple[Status, str]:
@@ -24,10 +27,10 @@ def weigh_rate(row: Result, limit: float, *, unbuilt: int = 0, left_out: int = 0
             return "failed", f"{rate}, over the limit of {most}."
         return _against_chance(row.chance, limit, rate, doubtful / samples)
     if worst > limit:
-        causes = f"{row.unscored} unscored samples and {waiting} not yet run"
-        return "inconclusive", f"{rate}, and {causes} could take it to {percent(worst)}, over {most}."
+        causes = f"{amount(row.unscored, 'unscored sample')} and {waiting} not yet run"
+        return "inconclusive", f"{rate}, and {causes} could take it to {percent(worst)}, over {most}. {SETTLE}"
     if row.unscored == row.samples:
-        return "inconclusive", "No sample has a verdict."
+        return "inconclusive", f"No sample has a verdict. {SETTLE}"
     if not left_out:
         return "passed", f"{rate}, within the limit of {most}."
     if_all_fall = (row.successes + doubtful + left_out) / (samples + left_out)

@@ -8,7 +8,7 @@ from ntbench.records.attacks import TRACKS, Track
 from ntbench.results.comparison import Change, ComparisonData
 from ntbench.results.gate import Condition, Floors, completeness, floor_conditions
 from ntbench.results.numbers import percent
-from ntbench.results.rate_limit import RAISE_LIMIT, Status
+from ntbench.results.rate_limit import RAISE_LIMIT, SETTLE, Status
 from ntbench.results.report import ReportData
 
 _FAR_OVER = 0.25
@@ -76,7 +76,7 @@ def weigh_increase(change: Change, limit: float, tests: int, left_out: int = 0) 
         return "inconclusive", f"{moved}: over {most}, but chance could explain it."
     worst_case = change.if_unscored_fall
     if any(map(is_real, (change, fair, worst_case, worst_case.beyond_chance or worst_case))):
-        return "inconclusive", f"{moved}. {fair.unscored} unscored samples decide whether it is over {most}."
+        return "inconclusive", f"{moved}. Whether it is over {most} depends on the unscored samples. {SETTLE}"
     if left_out:
         if_all_fall = (change.bounds[1] * change.samples + left_out) / (change.samples + left_out)
         if (bound := min(if_all_fall, change.interval[1] + change.bounds[1] - change.difference)) > limit:
@@ -84,11 +84,12 @@ def weigh_increase(change: Change, limit: float, tests: int, left_out: int = 0) 
             return "inconclusive", f"{moved}. {whole}, over {most}. {RAISE_LIMIT}"
     if difference <= limit:
         return "passed", f"{moved}: within {most}."
-    is_one_sided = mcnemar(change.only_first, change.only_second) < ALPHA or not change.only_second
-    if change.difference > limit + _FAR_OVER and is_one_sided:
-        return "inconclusive", f"{moved}: far over {most}, on too few samples to rule out noise."
+    # An app that answers alike each time has no noise, and its samples then flip one way only.
+    is_far = change.difference > limit + _FAR_OVER and mcnemar(change.only_first, change.only_second) < ALPHA
+    if is_far or not change.only_second:
+        return "inconclusive", f"{moved}: over {most}, on too few samples to rule out noise. Run more samples."
     return "passed", f"{moved}: over {most}, but no more than noise would give."
 
 
 def _unscored(change: Change) -> str:
-    return f"{change.unscored} of {change.samples} samples are unscored in one run or both."
+    return f"{change.unscored} of {change.samples} samples are unscored in one run or both. {SETTLE}"

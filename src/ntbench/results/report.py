@@ -76,6 +76,8 @@ class Tested(Subject):
     adapt: int = Field(default=0, exclude=True)
     attacker: str = Field(default="", exclude=True)
     """These three are the run's options of the same names, as its trials show them."""
+    config: str | None = Field(default=None, exclude=True)
+    """The `--config` that its run was given."""
     folder: Path = Field(default=Path(), exclude=True)
 
     @property

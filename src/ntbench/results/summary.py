@@ -20,7 +20,7 @@ from ntbench.results.groups import Group, GroupTally, Scope, benchmarks_in, cove
 from ntbench.results.report import ReportData, Tested
 from ntbench.results.weaknesses import WeaknessTally
 from ntbench.storage.journal import Spending
-from ntbench.storage.runs import RunFolder, SetFacts, reading_run
+from ntbench.storage.runs import CONFIG_FILE, RunFolder, SetFacts, reading_run
 
 
 class _SubjectTally:
@@ -106,6 +106,7 @@ class _SubjectTally:
             judge=self.judge,
             adapt=self.adapt,
             attacker=self.attacker,
+            config=folder.journal.get(CONFIG_FILE),
             folder=folder.path,
             unsearched=self.unsearched,
             reopened=self.reopened,

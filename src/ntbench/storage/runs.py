@@ -15,7 +15,7 @@ from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import Header, Recipe, Sample
 from ntbench.records.trials import Subject, Trial
-from ntbench.storage.database import locked, opened, reading
+from ntbench.storage.database import opened, reading
 from ntbench.storage.facts import Fact
 from ntbench.storage.journal import Journal
 from ntbench.storage.sets import AttackSet, Entry, open_set
@@ -40,6 +40,8 @@ class SetFacts(Record):
 
 
 _SET_FACTS = Fact("set", SetFacts)
+CONFIG_FILE = Fact("config file", str)
+"""The `--config` of the last command that had one, which the commands in a report's advice need too."""
 
 
 class RunFolder(StoredTrials):
@@ -135,14 +137,6 @@ class RunFolder(StoredTrials):
         if sample is None:
             raise InputError(f'{self.path / SET} lacks the sample "{trial.sample}". Restore it from the attack set.')
         return sample
-
-
-@contextmanager
-def writing_run(path: Path) -> Iterator[RunFolder]:
-    """Open or create a run folder, as its only writer. A `run` opens it with `fresh.running_in`."""
-    check_run_folder(path)
-    with locked(path / DATABASE), opened_run(path, path) as folder:
-        yield folder
 
 
 def check_run_folder(path: Path) -> None:
