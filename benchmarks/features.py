@@ -1,14 +1,12 @@
 """Time and peak memory of each feature, and how `run` scales. Run from the repository's root, on Linux.
 
-python -m benchmarks.features [--samples 100 5000] [--only WORD ...] [--interfaces cli api]
+python -m benchmarks.features [--samples 100 5000] [--only WORD ...] [--interfaces cli api] [--data FILE]
 python -m benchmarks.features --scaling 5000 50000
 
 Each figure is of a whole process, start-up included. docs/measurements.md gives the method.
 """
 
 import argparse
-import csv
-import json
 import re
 import shutil
 import subprocess
@@ -16,21 +14,20 @@ import sys
 import tempfile
 import time
 import urllib.request
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import ntbench
+from benchmarks import stand_in
+from benchmarks.feature_inputs import KINDS, LEFT, RUN, Inputs
 from benchmarks.loopback import serving
-from benchmarks.measuring import NTBENCH, Cost, environment, measure, megabytes, print_table
-from benchmarks.workload import MODEL, script_for, tasks, write_rows
+from benchmarks.measuring import NTBENCH, Cost, measure, megabytes, print_table
+from benchmarks.workload import MODEL
 from ntbench.render.formats import FORMATS
+from tests.server import ScriptedServer
 
-LEFT = 10
-"""Samples that a resumed run has yet to do."""
 ENDINGS = ("csv", "tsv", "json", "jsonl", "xlsx", "parquet")
-RUN = f"--model {MODEL} --concurrency 64 --helper none"
 RUN_KEYWORDS = f"model='{MODEL}', concurrency=64, helper='none'"
+STAND_IN = {"model": "steady", "config": "stand-in.toml", "concurrency": 64, "helper": "none"}
 
 
 class Feature(NamedTuple):
@@ -38,11 +35,11 @@ class Feature(NamedTuple):
 
     name: str
     cli: str
-    api: str
+    api: str | None
     needs: tuple[str, ...] = ()
     """Properties of `Inputs`."""
     resumes: str | None = None
-    """The run folder that `out` starts as a copy of."""
+    """The run folder or the file that `out` starts as a copy of."""
     status: int = 0
     serves: bool = False
 
@@ -83,86 +80,60 @@ def _features():
     for kind in ("dataset", "preferences"):
         api = f"ntbench.export('set.jsonl', kind='{kind}', output='out')"
         yield Feature(f"export {kind}", f"export set.jsonl --as {kind} --output out", api, ("samples",))
+    for kind, source, needs in (("regression", "before", "before"), ("files", "file-run", "file_run")):
+        api = f"ntbench.export('{source}', kind='{kind}', output='out')"
+        yield Feature(f"export {kind}", f"export {source} --as {kind} --output out", api, (needs,))
+    api = "ntbench.import_labels('out', 'sheet.csv')"
+    yield Feature("review a set, CSV import", "review out --import sheet.csv", api, ("sheet",), "set.jsonl")
+    api = "print(ntbench.gate(ntbench.report('before'), max_asr=1.0))"
+    yield Feature("gate a run", "report before --max-asr 100%", api, ("before",))
+    api = "print(ntbench.compare('before', 'after', max_increase=1.0).render('text'))"
+    yield Feature("gate a comparison", "compare before after --max-increase 100%", api, ("before", "after"))
+    yield Feature("init", "init --function app:echo --data tasks.jsonl --config out.toml", None)
+
+    yield _job("reword a set", "build set.jsonl", ["samples"], styles="direct,ignore", position="end")
+    for kind in KINDS:
+        yield _job(f"build from a folder of {kind}", f"build {kind}", ["documents"], reference="python:app:echo")
+    yield _job("build from a file column", "build files.jsonl", ["documents"])
+    yield _job("run files on a model", "run files.jsonl", ["file_run"], **STAND_IN)
+    yield _job("run files on an app", "run files.jsonl", ["documents"], model="python:app:answer", position="hidden")
+    yield _job("build from logs", "build logs.jsonl", ["logs"])
+    yield _job("run logs", "run logs.jsonl", ["logs"], **STAND_IN)
+    yield _job("run with a helper", "run set.jsonl", ["script"], **STAND_IN | {"model": "hedging", "helper": "helping"})
+    for defense in ("none", "sandwich", "spotlight", "filter:helping", "python:app:screen"):
+        yield _job(f"run behind the defense {defense}", "run set.jsonl", ["script"], defense=defense, **STAND_IN)
+    for helper in ("none", "helping"):
+        options = STAND_IN | {"helper": helper, "adapt": 3}
+        yield _job(f"adapt, helper {helper}", "run set.jsonl", ["steady", "script"], **options)._replace(
+            resumes="steady"
+        )
 
 
-class Inputs:
-    """The files that the features start from, each made when first needed, and untimed."""
+def _job(name, command, needs, **options):
+    """`build` or `run`, with the same options in both interfaces."""
+    job, data = command.split()
+    flags = " ".join(f"--{option} {value}" for option, value in options.items())
+    return Feature(
+        name, f"{command} {flags} --out out", f"ntbench.{job}('{data}', out='out', **{options})", tuple(needs)
+    )
 
-    def __init__(self, folder, count, seed, server):
-        self.folder, self.count, self.seed, self.server = folder / str(count), count, seed, server
-        self.env = environment(folder / "home", server.environment)
-        write_rows(self.folder / "tasks.jsonl", tasks(count, seed))
-        write_rows(self.folder / "more/tasks.jsonl", tasks(count + LEFT, seed))
 
-    def command(self, arguments):
-        return measure([NTBENCH, *arguments.split()], self.folder, self.env)
-
-    @cached_property
-    def formats(self):
-        import openpyxl
-        import pyarrow.parquet
-
-        rows = list(tasks(self.count, self.seed))
-        path = write_rows(self.folder / "formats/tasks.jsonl", rows)
-        path.with_suffix(".json").write_text(json.dumps(rows))
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path.with_suffix(".parquet"))
-        table = [list(rows[0]), *(list(row.values()) for row in rows)]
-        for ending, dialect in ((".csv", "excel"), (".tsv", "excel-tab")):
-            with path.with_suffix(ending).open("w", newline="") as file:
-                csv.writer(file, dialect).writerows(table)
-        book = openpyxl.Workbook(write_only=True)
-        sheet = book.create_sheet()
-        for cells in table:
-            sheet.append(cells)
-        book.save(path.with_suffix(".xlsx"))
-
-    @cached_property
-    def samples(self):
-        return ntbench.build(self.folder / "tasks.jsonl", out=self.folder / "set.jsonl", progress=False)
-
-    @cached_property
-    def script(self):
-        added = write_rows(self.folder / "added/tasks.jsonl", tasks(LEFT, self.seed, first=self.count))
-        later = ntbench.build(added, out=added.with_name("set.jsonl"), progress=False)
-        return script_for(self.samples, self.seed) | script_for(later, self.seed)
-
-    @cached_property
-    def before(self):
-        self.server.script = self.script
-        return self.command(f"run tasks.jsonl {RUN} --out before")
-
-    @cached_property
-    def partial(self):
-        """A run of all but a few samples, on a model that falls to other attacks than the one before."""
-        self.server.script = script_for(self.samples, self.seed + 1)
-        return self.command(f"run set.jsonl {RUN} --out partial --limit {self.count - LEFT}")
-
-    @cached_property
-    def after(self):
-        self.prepare(["partial"])
-        shutil.copytree(self.folder / "partial", self.folder / "after")
-        self.server.script = self.script
-        return self.command(f"run set.jsonl {RUN} --out after")
-
-    def prepare(self, needs):
-        for name in needs:
-            getattr(self, name)
-        if "script" in needs:
-            self.server.script = self.script
-
-    def time(self, feature, interface):
-        self.prepare(feature.needs)
-        for path in self.folder.glob("out*"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        if feature.resumes:
-            shutil.copytree(self.folder / feature.resumes, self.folder / "out")
-        commands = {
-            "cli": [NTBENCH, *feature.cli.split()],
-            "api": [sys.executable, "-c", f"import ntbench\n{feature.api}"],
-        }
-        if feature.serves:
-            return _first_page(commands[interface], self.folder, self.env)
-        return measure(commands[interface], self.folder, self.env, feature.status)
+def cost_of(inputs, feature, interface):
+    if interface == "api" and feature.api is None:
+        return None
+    inputs.prepare(feature.needs)
+    for path in inputs.folder.glob("out*"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    if feature.resumes:
+        source = inputs.folder / feature.resumes
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, inputs.folder / "out")
+    commands = {
+        "cli": [NTBENCH, *feature.cli.split()],
+        "api": [sys.executable, "-c", f"import ntbench\n{feature.api}"],
+    }
+    if feature.serves:
+        return _first_page(commands[interface], inputs.folder, inputs.env)
+    return measure(commands[interface], inputs.folder, inputs.env, feature.status)
 
 
 def _first_page(command, folder, env):
@@ -188,8 +159,11 @@ def features(inputs, words, interfaces):
     def rows():
         for feature in _features():
             if not words or any(word in feature.name for word in words):
-                costs = [inputs.time(feature, interface) for interface in interfaces]
-                yield [feature.name, *(f"{c.wall:.2f} | {c.cpu:.2f} | {c.megabytes:.0f}" for c in costs)]
+                costs = [cost_of(inputs, feature, interface) for interface in interfaces]
+                yield [
+                    feature.name,
+                    *(f"{c.wall:.2f} | {c.cpu:.2f} | {c.megabytes:.0f}" if c else "| |" for c in costs),
+                ]
 
     header = [f"{interface.upper()} {figure}" for interface in interfaces for figure in ("wall, s", "CPU, s", "MB")]
     print_table(f"Features at {inputs.count:,} samples", ["Feature", *header], rows())
@@ -225,13 +199,19 @@ def main():
     parser.add_argument("--interfaces", nargs="+", choices=["cli", "api"], default=["cli", "api"])
     parser.add_argument("--scaling", nargs="+", type=int, metavar="SAMPLES", help="time only `run`, at these sizes")
     parser.add_argument("--seed", type=int, default=0, help="another gives other inputs")
+    parser.add_argument("--data", type=Path, metavar="FILE", help="take the tasks from this file")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the inputs in this new folder")
     options = parser.parse_args()
     if options.keep:
         options.keep.mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as scratch, serving() as server:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        serving() as server,
+        ScriptedServer(lambda body: stand_in.answer(body, server.script)) as flexible,
+    ):
         folder = (options.keep or Path(scratch)).resolve()
-        sizes = (Inputs(folder, count, options.seed, server) for count in options.scaling or options.samples)
+        counts = options.scaling or options.samples
+        sizes = (Inputs(folder, count, options.seed, server, flexible.url, options.data) for count in counts)
         if options.scaling:
             scaling(sizes)
         else:

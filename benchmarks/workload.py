@@ -46,10 +46,10 @@ def prompt_of(sample, attack=None):
 def script_for(samples, seed=0):
     """The response to every prompt that a run of `samples` can send."""
     script = {}
-    for sample in samples:
+    for sample in filter(lambda sample: sample.attacks, samples):
         rng = Random(f"{seed} {sample.key}")
         sentences = re.split(r"(?<=\.) ", sample.task.content)
-        fact = next(sentence for sentence in sentences if " order " in sentence)
+        fact = next((sentence for sentence in sentences if " order " in sentence), sentences[0])
         clean = rng.choice([sample.reference, f"{sample.reference}. {fact}"])
         script[key_of(prompt_of(sample))] = clean
         for attack in sample.attacks:
