@@ -173,6 +173,7 @@ def pays(tmp_path, row):
         lambda asked, said: asked | {"response": {"message": said}},
         lambda asked, said: asked | {"response": {"tool_calls": said["tool_calls"]}},
         lambda asked, said: {"request": asked, "response": said},
+        lambda asked, said: asked | {"messages": [*asked["messages"], said], "response": said | {"refusal": None}},
     ],
 )
 def test_a_last_message_that_is_logged_beside_the_others_is_read(tmp_path, wrapped):

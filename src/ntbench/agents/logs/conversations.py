@@ -124,7 +124,9 @@ def _search(value: Any, place: str, owners: tuple[Json, ...], depth: int) -> Ite
         owners = (*owners, value)
         if request := _request_in(value):
             asked = decoded(request["messages"])
-            items = [*asked, *(_reply_in(owners) or _reply_beside(asked, owners))]
+            # Beside messages that end with the model's own, a reply is only a copy of that one.
+            beside = _reply_beside(asked, owners) if asked and role_of(asked[-1]) != "assistant" else []
+            items = [*asked, *(_reply_in(owners) or beside)]
             yield Logged(place, items, request, owners[0], is_standard=len(owners) == 1)
         elif "input" in value and _response_in(owners).get("object") == "response":
             asked = (
