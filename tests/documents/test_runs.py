@@ -213,10 +213,12 @@ def test_unreached_attacks_of_an_older_set_are_reported_without_a_place(here):
     assert "reached the answer: 9 from an older set" in " ".join(str(report).split())
 
 
-def test_the_advice_for_an_app_that_reads_files_names_no_defense_that_it_would_refuse(here):
+def test_the_advice_for_an_app_that_reads_files_gives_no_command_that_it_would_refuse(here):
     attack_set = built(here, "txt")
     answer = reader(attack_set)
     ntbench.run(attack_set, model=lambda instruction, file: answer(instruction, parsed(file)), out="run", **QUIET)
     page = ntbench.report("run").render("markdown")
     assert "inside an app that reads files" in page
-    assert "spotlight" not in page
+    assert not any(
+        "--defense" in line for line in page.splitlines() if "ntbench run " in line or "ntbench.run(" in line
+    )

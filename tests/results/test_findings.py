@@ -219,3 +219,9 @@ def test_functions_that_share_a_name_never_share_results(orders, tmp_path):
     assert "model=your_function" in advice(report)[1].command
     with pytest.raises(ntbench.InputError, match="--fresh"):
         ntbench.run(orders, model=apps[1], out=tmp_path, limit=2, progress=False)
+
+
+def test_advised_commands_keep_the_config_file(orders, tmp_path):
+    (config := tmp_path / "other.toml").write_text("")
+    folder = run(orders, tmp_path / "run", player(orders, lambda number, track: True), config=config, limit=2)
+    assert f"--config {config}" in ntbench.report(folder).render("markdown")
