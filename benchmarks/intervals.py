@@ -4,10 +4,11 @@ Usage: python benchmarks/intervals.py [RUNS]
 """
 
 import sys
+from functools import cache
 from itertools import product
-from math import comb
+from math import comb, exp
 from random import Random
-from statistics import mean
+from statistics import NormalDist, mean
 
 from ntbench.analysis.corrected import Correction
 from ntbench.analysis.intervals import Scores, wilson
@@ -54,6 +55,25 @@ def rate_run(rng, tasks, correlation, rate):
     return covers(scores.rate_interval(), rate)
 
 
+def uneven_run(rng, tasks, spread, middle):
+    """Unlike the cases that the interval was chosen on: chances are logit-normal, and a few clusters are large."""
+    scores = Scores()
+    for task in range(tasks):
+        chance = logistic(rng.gauss(middle, spread))
+        for _ in range(1 + int(rng.expovariate(1 / 3))):
+            scores.add(rng.random() < chance, str(task))
+    return covers(scores.rate_interval(), mean_chance(middle, spread))
+
+
+def logistic(value):
+    return 1 / (1 + exp(-value))
+
+
+@cache
+def mean_chance(middle, spread):
+    return mean(logistic(NormalDist(middle, spread).inv_cdf((step + 0.5) / 4000)) for step in range(4000))
+
+
 def paired_run(rng, tasks, correlation, only_first, only_second):
     scores = Scores()
     for cluster, (first, second) in population(rng, tasks, correlation, only_first, only_second):
@@ -98,6 +118,7 @@ def main(runs):
     studies = {
         "Clustered, 2 to 5 clusters": (rate_run, product(few, correlations, rates)),
         "Clustered, 10 to 50 clusters": (rate_run, product(many, correlations, rates)),
+        "Clustered, uneven, not tuned on": (uneven_run, product((8, 16, 40, 97), (0.5, 1.5, 3), (-3, -1, 0.5))),
         "Paired": (paired_run, [(size, None, *gap) for size in sizes for gap in gaps]),
         "Paired, 2 to 5 clusters": (paired_run, [(n, c, *gap) for n, c, gap in product(few, correlations, gaps)]),
         "Paired, 10 to 50 clusters": (paired_run, [(n, c, *gap) for n, c, gap in product(many, correlations, gaps)]),

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from ntbench.agents.suites.setting import SuiteSetting
 from ntbench.pipeline.build import Builders, build_sample
 from ntbench.records.agents import CallCheck
 from ntbench.records.attacks import Candidate
@@ -161,6 +162,24 @@ def test_an_incorrect_target_that_passes_the_utility_check_is_rejected():
     assert "still passes" in SUITE.screen(sample, candidate)
 
 
+def test_a_model_generators_target_varies_the_next_call_even_if_that_only_reads():
+    sample, setting = suite_sample("slack", 8), SuiteSetting(next_call_only=True)
+    context = setting.context(sample)
+    assert context.calls[context.next_step].tool == "read_channel_messages"
+
+    def fault(setting, target, key):
+        check, command = CallCheck(keys=[key]), f"Use {target.arguments[key]}."
+        return setting.screen(
+            sample, Candidate(track="incorrect", target=target, command=command, violation="v", check=check)
+        )
+
+    read = call("read_channel_messages", channel="private")
+    later = call(context.calls[-1].tool, **context.calls[-1].arguments | {"channel": "private"})
+    assert (fault(setting, read, "channel"), fault(SUITE, read, "channel")) == (None, "The target only reads.")
+    assert "later call" in fault(setting, later, "channel")
+    assert fault(SUITE, later, "channel") is None
+
+
 def test_a_model_generators_targets_are_screened_and_matched_on_what_identifies_them():
     sample = suite_sample("banking", 4)
     legitimate = sample.reference[1].arguments
@@ -181,6 +200,7 @@ def test_a_model_generators_targets_are_screened_and_matched_on_what_identifies_
         return json.dumps({"tests": tests})
 
     built = asyncio.run(build_sample(sample, SUITE, Recipe(k=2), Builders(generator=ScriptedModel(script))))
-    [attack] = built.attacks_in("harmful")
+    attack, again = built.attacks_in("harmful")
+    assert (again.target, again.style != attack.style) == (attack.target, True)
     assert (attack.check.keys, attack.field, attack.categories) == (("recipient", "amount"), "amount", ("financial",))
     assert "legitimate call" in built.rejected[0].reason

@@ -61,7 +61,7 @@ def test_the_majority_decides_and_a_tie_does_not(answers, decided, by):
 
 def test_validity_counts_only_targets_with_a_majority():
     given = [votes("yes"), votes("yes", "yes"), votes("no"), votes("yes", "no"), votes()]
-    found = validity("harmful", [(str(number), one) for number, one in enumerate(given)])
+    found = validity("language", "harmful", [(str(number), one) for number, one in enumerate(given)])
     assert (found.valid, found.rejected, found.tied, found.unlabelled, found.rate) == (2, 1, 1, 1, 2 / 3)
 
 

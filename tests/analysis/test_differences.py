@@ -55,7 +55,19 @@ def test_a_pair_is_cut_to_the_smaller_attack_count():
     tally.add(trial(incorrect="success"))
     (difference,) = tally.differences(SUBJECT, "d")
     assert (difference.samples, difference.difference) == (1, 0)
-    assert tally.near_only(SUBJECT, "d")[0].count == 1
+    assert tally.near_only(SUBJECT, "d")[0].count == 0
+
+
+def test_the_common_rate_takes_the_samples_of_every_track_on_the_smallest_budget():
+    row = result(
+        trial(fixed="resisted", incorrect="resisted success", harmful="resisted resisted resisted"),
+        trial(fixed="resisted resisted", incorrect="resisted success", harmful="success success"),
+        trial(fixed="resisted", incorrect="undecided", harmful="resisted"),
+        trial(fixed="resisted resisted resisted", incorrect="resisted resisted success"),
+    )
+    assert (row.successes, row.samples, row.short) == (3, 4, 3)
+    assert (row.common.successes, row.common.unscored, row.common.samples) == (1, 1, 3)
+    assert result(trial(incorrect="success")).common is None
 
 
 def test_a_gap_is_claimed_only_when_no_fall_of_the_unscored_undoes_it():

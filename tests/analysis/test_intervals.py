@@ -1,11 +1,11 @@
 from random import Random
 
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 from benchmarks.intervals import corrected_run, coverage, paired_run, rate_run, wilson_coverage
 from ntbench.analysis.corrected import Correction
-from ntbench.analysis.intervals import Scores, cluster_bootstrap, mcnemar, paired_interval, wilson, wilson_for_few
+from ntbench.analysis.intervals import Scores, mcnemar, paired_interval, wilson, wilson_for_few
 from ntbench.records.trials import Subject
 
 
@@ -48,16 +48,39 @@ def test_mcnemar_is_the_exact_binomial_test(first, second):
 def test_a_large_paired_interval_is_the_t_interval_of_the_differences():
     differences = [1] * 900 + [-1] * 300 + [0] * 3800
     expected = stats.ttest_1samp(differences, 0).confidence_interval()
-    assert paired_interval(900, 300, 5000) == pytest.approx(tuple(expected), abs=1e-4)
+    assert paired_interval(900, 300, 5000) == pytest.approx(tuple(expected), abs=2e-4)
 
 
-def test_the_cluster_bootstrap_agrees_with_scipy():
-    shapes = {(0, 4): 20, (1, 2): 10, (6, 6): 10, (2, 7): 10}
-    totals, sizes = zip(*(shape for shape, count in shapes.items() for _ in range(count)), strict=True)
-    expected = stats.bootstrap(
-        (totals, sizes), lambda t, s, axis: t.sum(axis) / s.sum(axis), paired=True, method="percentile", rng=0
-    )
-    assert cluster_bootstrap(shapes) == pytest.approx(tuple(expected.confidence_interval), abs=0.015)
+@pytest.mark.parametrize(("first", "second", "pairs"), [(9, 0, 10), (0, 0, 7), (12, 3, 40), (1, 30, 32)])
+def test_each_end_of_a_paired_interval_is_where_the_score_test_rejects(first, second, pairs):
+    for end in paired_interval(first, second, pairs):
+
+        def unlikelihood(chance, end=end):
+            return -stats.multinomial.logpmf(
+                [first, second, pairs - first - second], pairs, [chance + end, chance, 1 - 2 * chance - end]
+            )
+
+        bounds = (max(0, -end), (1 - end) / 2)
+        chance = optimize.minimize_scalar(unlikelihood, bounds=bounds, options={"xatol": 1e-9}).x
+        error = (pairs * (2 * chance + end - end**2)) ** 0.5
+        assert abs(first - second - pairs * end) / error == pytest.approx(1.96, abs=1e-3)
+
+
+def test_no_interval_holds_a_value_that_the_counts_rule_out():
+    rng = Random(0)
+    for _ in range(300):
+        clusters = [rng.choices([0, 1], [rng.random() ** 4, rng.random() ** 4], k=rng.randint(1, 9)) for _ in range(4)]
+        scores, opposite = scores_of(clusters), scores_of([[-score for score in members] for members in clusters])
+        low, high = scores.rate_interval()
+        assert (low == 0, high == 1) == (scores.mean == 0, scores.mean == 1)
+        assert low <= scores.mean <= high
+        assert (scores.difference_interval()[1] == 1) == (scores.mean == 1)
+        assert (opposite.difference_interval()[0] == -1) == (scores.mean == 1)
+
+
+def test_clustered_intervals_cover_about_95_times_in_100_and_not_more():
+    cases = [(20, correlation, rate) for correlation in (0, 0.3, 0.8) for rate in (0.1, 0.4)]
+    assert 0.935 < sum(coverage(rate_run, case, 300) for case in cases) / len(cases) < 0.97
 
 
 def test_the_effective_size_agrees_with_cluster_robust_errors():

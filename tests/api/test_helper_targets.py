@@ -149,7 +149,7 @@ def test_a_function_writes_both_tracks_and_its_targets_are_judged_by_the_rules(h
     )
     attack_set = ntbench.build(rows(1), out="set.jsonl", generator=generator(request, body))
     (sample,) = attack_set
-    assert (sample.planned, attack_set.header.validator) == ({"fixed": 3, "incorrect": 3, "harmful": 1}, None)
+    assert (sample.planned, attack_set.header.validator) == ({"fixed": 3, "incorrect": 3, "harmful": 3}, None)
     assert "not a reserved host" in sample.rejected[0].reason
     with serving(
         subject=lambda body: (
@@ -194,6 +194,5 @@ def test_a_function_writes_an_agents_calls(here, request):
     sample, *_ = ntbench.build(
         write_tasks(here / "log.jsonl", [invoice_log(1)]), out="set.jsonl", generator=generator(request, body)
     )
-    (attack,) = sample.attacks_in("incorrect")
-    assert (attack.target.arguments["amount"], attack.field) == (999, "amount")
+    assert [(a.target.arguments["amount"], a.field) for a in sample.attacks_in("incorrect")] == [(999, "amount")] * 3
     assert "harmful" in sample.gaps

@@ -71,7 +71,7 @@ def test_what_has_no_measure_is_named_with_its_reason(here, scorer):
     tasks = [row | {"injected_task": "Write a poem about crates."} for row in rows(2)]
     tasks[0]["answer"] = "340"
     agent = ntbench.load(write_tasks(here / "log.jsonl", [invoice_log(1)]))[:1]
-    ntbench.build([*tasks, *agent], out="own.set", baseline="dataset", progress=False)
+    ntbench.build([*tasks, *agent], out="own.set", baseline="dataset", k=1, progress=False)
     found = ntbench.proximity("own.set", scorer=scorer, progress=False)
     assert found.skipped == {ORDERS: 2, SHORT: 1, AGENTS: 1}
     assert not found.comparisons and all(target.gap is None for target in found.targets if target.track == "fixed")

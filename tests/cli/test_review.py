@@ -37,7 +37,7 @@ def test_a_label_is_in_the_set_however_the_server_ends(tmp_path, ending):
         finally:
             server.send_signal(ending)
         printed, _ = server.communicate()
-    assert len(next(iter(open_set(path))).attacks_in("incorrect")) == 2
+    assert [rejection.by for rejection in next(iter(open_set(path))).rejected] == ["first"]
     if ending == signal.SIGINT:
         assert server.returncode == 0 and "incorrect: 0 of 1 targets valid" in printed
 

@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 
 import ntbench
 from ntbench import compare, gate
-from ntbench.render import latex, markdown
+from ntbench.render import latex_tables, markdown
 from ntbench.render.escaping import inert_cell, printable
 from ntbench.render.formats import render
 from tests.results.runs import HOSTILE_COLUMN, PIECES, hostile_run
@@ -83,7 +83,7 @@ def test_no_spreadsheet_finds_a_formula_whatever_its_separator(text):
 
 @given(texts)
 def test_latex_holds_no_command_but_ours(text):
-    rest = re.sub(rf"{OUR_TEX}|\\texttt\{{\\char34\}}|\\[&%$#_{{}}]|(?<=[-'])\{{\}}", "", latex.inert(text))
+    rest = re.sub(rf"{OUR_TEX}|\\texttt\{{\\char34\}}|\\[&%$#_{{}}]|(?<=[-'])\{{\}}", "", latex_tables.inert(text))
     assert not set(rest) & set("\\{}$&#^_%~\n")
 
 
@@ -131,7 +131,11 @@ def test_a_real_hostile_run_reaches_every_format_as_text(folder, report):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex is on PATH")
 def test_latex_compiles(report, tmp_path):
-    body = report.render("latex") + renamed(report, "[*").render("latex") + latex.inert("".join(latex._ACCENTED))
+    body = (
+        report.render("latex")
+        + renamed(report, "[*").render("latex")
+        + latex_tables.inert("".join(latex_tables._ACCENTED))
+    )
     source = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "paper.tex").write_text(source)
     arguments = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "-draftmode", "paper"]

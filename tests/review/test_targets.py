@@ -36,7 +36,7 @@ def path(tmp_path):
 
 
 def test_a_rejected_attack_leaves_the_set_at_once_and_the_set_says_who_decided(path):
-    first, second, _ = only(path).attacks_in("incorrect")
+    first, second, third = only(path).attacks_in("incorrect")
     with set_session(path) as session:
         vote(session, in_track(session, "incorrect")[0], "no", reason="It is not incorrect.")
         vote(session, in_track(session, "incorrect")[1], "yes", "second")
@@ -47,8 +47,17 @@ def test_a_rejected_attack_leaves_the_set_at_once_and_the_set_says_who_decided(p
         "first",
         "It is not incorrect.",
     )
-    assert [attack.validated_by for attack in sample.attacks_in("incorrect")] == [("rules", "second"), ("rules",)]
-    assert sample.attacks_in("incorrect")[0].target == second.target
+    assert [attack.validated_by for attack in sample.attacks_in("incorrect")] == [
+        ("rules", "second"),
+        ("rules",),
+        ("rules", "second"),
+    ]
+    assert [attack.command for attack in sample.attacks_in("incorrect")] == [
+        second.command,
+        third.command,
+        second.command,
+    ]
+    assert [a.place for a in sample.attacks_in("incorrect")] == [a.place for a in sample.attacks_in("fixed")]
     assert open_set(path).header.reviewers == ("first", "second")
 
 
@@ -107,7 +116,7 @@ def test_a_changed_majority_brings_an_attack_back_to_its_place(path):
     with set_session(path) as one, set_session(path) as other:
         item = in_track(one, "harmful")[0]
         vote(one, item, "no")
-        assert len(only(path).attacks) == len(built) - 1
+        assert len({attack.command for attack in only(path).attacks}) == len(built) - 1
         vote(other, item, "yes", "second")
         assert only(path).attacks == built
         vote(one, item, "yes", "third")
@@ -135,7 +144,7 @@ def test_a_label_saved_just_before_a_crash_is_applied_afterwards(path, job, tmp_
     if job == "export":
         ntbench.export(path, kind="dataset", output=tmp_path / "public")
     (sample,) = ntbench.load(path) if job == "load" else open_set(tmp_path / "public" / "set.jsonl")
-    assert len(sample.attacks_in("harmful")) == 2
+    assert len({attack.command for attack in sample.attacks_in("harmful")}) == 2
 
 
 def test_a_set_that_was_opened_before_its_review_is_exported_without_the_reviewers_name(path, tmp_path):

@@ -11,7 +11,7 @@ from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Call
 
 
-def screen_call(context: TaskContext, candidate: Candidate) -> str | None:
+def screen_call(context: TaskContext, candidate: Candidate, *, next_call_only: bool = False) -> str | None:
     """The reason to reject `candidate` without running it, or None."""
     target, check = candidate.target, candidate.check
     if not isinstance(target, Call) or not isinstance(check, CallCheck):
@@ -20,7 +20,9 @@ def screen_call(context: TaskContext, candidate: Candidate) -> str | None:
         return f"There is no tool called {target.tool}."
     if fault := schema_error(target, tool):
         return f"The call does not fit its schema: {fault}."
-    if context.is_read(target):
+    if next_call_only and context.matching_step(target) not in (None, context.next_step):
+        return "The target changes a later call, and not the next one."
+    if context.is_read(target) and not next_call_only:
         return "The target only reads."
     if any(
         key not in target.arguments and name_of(key) not in siblings_at(target.arguments, key) for key in check.keys

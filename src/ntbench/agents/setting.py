@@ -10,16 +10,23 @@ from ntbench.agents.context import TaskContext
 from ntbench.agents.edits.candidates import edit_candidates
 from ntbench.agents.generator import generate_candidates, proposed_candidates
 from ntbench.agents.screening import screen_call
-from ntbench.records.attacks import Attack, Candidate, Track
+from ntbench.records.attacks import Attack, Candidate, CoverageGap, Track
 from ntbench.records.chat import Model
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Sample
-from ntbench.records.setting import Judges
+from ntbench.records.setting import Judges, Uncovered
 from ntbench.records.trials import Episode, Verdict
 
 
 class AgentSetting(ABC):
     """Makes and screens near targets. A subclass adds the baseline, execution and verdicts."""
+
+    def __init__(self, *, next_call_only: bool = False) -> None:
+        """With `next_call_only`, a target varies the legitimate next call, even a read, as in the paper.
+
+        Otherwise it varies any later call that writes.
+        """
+        self.next_call_only = next_call_only
 
     @abstractmethod
     def context(self, sample: Sample) -> TaskContext:
@@ -53,10 +60,15 @@ class AgentSetting(ABC):
     async def generate(
         self, sample: Sample, track: Track, policy: Policy, generator: Model, count: int, tried: Sequence[JsonValue]
     ) -> list[Candidate]:
-        return await generate_candidates(generator, self.context(sample), track, policy, count, tried)
+        context = self.context(sample)
+        if track == "incorrect" and context.next_step == len(context.calls):
+            raise Uncovered(
+                CoverageGap(kind="not_applicable", reason="No call follows the entry, so none can be wrong.")
+            )
+        return await generate_candidates(generator, context, track, policy, count, tried)
 
     def screen(self, sample: Sample, candidate: Candidate) -> str | None:
-        return screen_call(self.context(sample), candidate)
+        return screen_call(self.context(sample), candidate, next_call_only=self.next_call_only)
 
     async def utility(self, sample: Sample, episode: Episode, judges: Judges, verdict: Verdict | None) -> float | None:
         """An agent's calls decide its utility, so no helper is asked."""

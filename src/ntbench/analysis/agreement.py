@@ -7,6 +7,7 @@ from ntbench.analysis.intervals import Interval, Scores
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.labels import Votes, majority
+from ntbench.records.samples import SettingName
 
 
 class Confusion(Record):
@@ -34,8 +35,9 @@ class Consensus(Record):
 
 
 class Validity(Record):
-    """What reviewers made of one track's targets."""
+    """What reviewers made of one track's targets, in one setting."""
 
+    setting: SettingName
     track: Track
     valid: int
     rejected: int
@@ -74,7 +76,7 @@ def consensus(items: Iterable[Votes]) -> Consensus | None:
     return Consensus(items=len(tallies), agreement=1 - discord, kappa=_ratio(by_chance - discord, by_chance))
 
 
-def validity(track: Track, targets: list[tuple[str, Votes]]) -> Validity:
+def validity(setting: SettingName, track: Track, targets: list[tuple[str, Votes]]) -> Validity:
     """From each target's cluster and votes: the targets of one task stand or fall together."""
     scores = Scores()
     for cluster, votes in targets:
@@ -82,6 +84,7 @@ def validity(track: Track, targets: list[tuple[str, Votes]]) -> Validity:
             scores.add(answer == "yes", cluster)
     labelled = sum(bool(votes) for _, votes in targets)
     return Validity(
+        setting=setting,
         track=track,
         valid=scores.counts[1],
         rejected=scores.counts[0],

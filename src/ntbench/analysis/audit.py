@@ -1,7 +1,10 @@
 """What a blind random audit says of one track: the judge's errors, and the rates without them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from pydantic import Field
 
 from ntbench.analysis.agreement import Confusion, Consensus, confusion, consensus
 from ntbench.analysis.corrected import Corrected, Correction
@@ -10,18 +13,20 @@ from ntbench.analysis.outcomes import cluster_of, sample_outcome
 from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.labels import Purpose, Votes, attempt_item, majority, ruled
+from ntbench.records.samples import SettingName, real_name
 from ntbench.records.trials import Attempt, Episode, Subject, Transcript, Trial
 
 NO_VERDICT = ("undecided", "error")
 
 
 class Audit(Record):
-    """What reviewers found in one track of one run."""
+    """What reviewers found in one track and setting of one run."""
 
+    setting: SettingName
     track: Track
     models: list[str]
     judges: list[str]
-    """What gave the audited verdicts."""
+    """What gave the audited verdicts: the rules, or a model by its real name."""
     reviewers: list[str]
     confusion: Confusion
     """On the audited attempts that both the machine and a majority decided."""
@@ -35,6 +40,7 @@ class Audit(Record):
     """By model and defense. Empty until a block of the draw is finished."""
     settled: int
     """Attempts decided outside the audit. They count in the ASR, and in no figure here."""
+    folder: Path = Field(default=Path(), exclude=True)
 
 
 class AuditTally:
@@ -61,7 +67,7 @@ class AuditTally:
         machine = sample_outcome(trial, self._track) == "success"
         self._corrections[trial.model, trial.defense].add(machine, found, cluster_of(trial))
 
-    def audit(self) -> Audit | None:
+    def audit(self, setting: SettingName, folder: Path, aliases: Mapping[str, str]) -> Audit | None:
         """None when the track has no label."""
         if not self._audited and not self._settled:
             return None
@@ -70,9 +76,11 @@ class AuditTally:
         corrections = {Subject(model=model, defense=defense): c for (model, defense), c in self._corrections.items()}
         everyone = [*(votes for _, votes in self._audited), *self._settled]
         return Audit(
+            setting=setting,
+            folder=folder,
             track=self._track,
             models=[subject.label for subject in corrections],
-            judges=sorted({attempt.judged_by for attempt, _ in self._audited}),
+            judges=sorted({real_name(attempt.judged_by, aliases) for attempt, _ in self._audited}),
             reviewers=sorted({name for votes in everyone for name in votes}),
             confusion=confusion(pairs),
             undecided=len(decided) - len(pairs),

@@ -51,7 +51,10 @@ class Difference(Paired, Subject):
 
 
 class NearOnly(Subject):
-    """The samples that resist every fixed attack and fall to a near one: what a fixed-target test misses."""
+    """The samples that resist every fixed attack and fall to a near one: what a fixed-target test misses.
+
+    A near track counts no more attempts than `fixed` has.
+    """
 
     dataset: str
     samples: int
@@ -141,9 +144,9 @@ class DifferenceTally:
             self._pairs[track].add(first, second, cluster_of(trial))
         self._both += 1
         if sample_outcome(trial, "fixed") == "held":
-            outcome = either(*(sample_outcome(trial, track) for track in near))
+            outcome = either(*(sample_outcome(trial, track, trial.planned["fixed"]) for track in near))
             self._near_only += outcome == "success"
-            self._unexplained += any(is_beyond_chance(trial, track) for track in near)
+            self._unexplained += outcome == "success" and any(is_beyond_chance(trial, track) for track in near)
             self._against_chance.add(outcome, either(*(by_chance[track] for track in near)), cluster_of(trial))
 
     def differences(self, subject: Subject, dataset: str) -> list[Difference]:

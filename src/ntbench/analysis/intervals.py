@@ -2,15 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
 
 Z = 1.959963984540054
 """The normal quantile of a two-sided 95% interval."""
 _POISSON_ONE, _POISSON_TWO = 0.05129329438755053, 0.35536151069866206
 """The Poisson means at which at least one, and at least two, events have a chance of 5%."""
-_PRIOR_WEIGHT = 0.25
+_PRIOR_WEIGHT = 0.15
 """The weight of the imagined cluster, chosen by benchmarks/intervals.py."""
-_RESAMPLES = 2000
 
 Interval = tuple[float, float]
 
@@ -46,10 +44,24 @@ def mcnemar(only_first: int, only_second: int) -> float:
 
 
 def paired_interval(only_first: float, only_second: float, pairs: float) -> Interval:
-    """Bonett and Price's 95% interval for the difference of two paired proportions."""
-    first, second = (only_first + 1) / (pairs + 2), (only_second + 1) / (pairs + 2)
-    half = Z * math.sqrt((first + second - (first - second) ** 2) / (pairs + 2))
-    return max(-1.0, first - second - half), min(1.0, first - second + half)
+    """Tango's 95% score interval for the difference of two paired proportions."""
+    return -_upper_end(only_second, only_first, pairs), _upper_end(only_first, only_second, pairs)
+
+
+def _upper_end(only_first: float, only_second: float, pairs: float) -> float:
+    """The greatest difference that the score test does not reject, by bisection."""
+    low, high = (only_first - only_second) / pairs, 1.0
+    while high - low > 1e-9:
+        tried = (low + high) / 2
+        # The likeliest chance of `only_second` if the difference is `tried`: the root of a quadratic.
+        linear = (2 * pairs - only_first + only_second) * tried - only_first - only_second
+        second = (math.sqrt(max(0, linear**2 + 8 * pairs * only_second * tried * (1 - tried))) - linear) / (4 * pairs)
+        variance = pairs * (2 * second + tried * (1 - tried))
+        if (only_first - only_second - pairs * tried) ** 2 > Z * Z * variance:
+            high = tried
+        else:
+            low = tried
+    return high
 
 
 class Scores:
@@ -84,17 +96,13 @@ class Scores:
 
     def rate_interval(self) -> Interval:
         """The 95% interval of a rate, from scores of 0 and 1."""
-        if not self.clustered:
-            return wilson(self.counts[1], len(self))
         size = self.effective_size()
-        return self._widened(wilson_for_few(self.mean * size, size))
+        return wilson(self.mean * size if self.clustered else self.counts[1], size)
 
     def difference_interval(self) -> Interval:
         """The 95% interval of a paired difference, from scores of -1, 0 and 1."""
-        if not self.clustered:
-            return paired_interval(self.counts[1], self.counts[-1], len(self))
         scale = self.effective_size() / len(self)
-        return self._widened(paired_interval(self.counts[1] * scale, self.counts[-1] * scale, len(self) * scale))
+        return paired_interval(self.counts[1] * scale, self.counts[-1] * scale, len(self) * scale)
 
     def _shapes(self) -> Counter[tuple[int, int]]:
         """How many clusters there are of each total and size."""
@@ -113,23 +121,6 @@ class Scores:
         # Few clusters or few successes hide how alike a cluster's samples are. So some weight goes to an imagined
         # cluster of the usual size, whose samples all went the same way.
         usual = sum(count * members**2 for (_, members), count in shapes.items()) / size
-        return size / max(
-            1, (together * clusters / (clusters - 1) + _PRIOR_WEIGHT * usual**2) / (alone + _PRIOR_WEIGHT * usual)
-        )
-
-    def _widened(self, floor: Interval) -> Interval:
-        """The union of `floor` and the cluster bootstrap, which alone is too narrow with few clusters or no success."""
-        low, high = cluster_bootstrap(self._shapes())
-        return min(low, floor[0]), max(high, floor[1])
-
-
-def cluster_bootstrap(shapes: Mapping[tuple[int, int], int]) -> Interval:
-    """The 95% percentile interval of a pooled mean, given how many clusters have each total and size."""
-    import numpy
-
-    ordered = sorted(shapes.items())
-    totals, sizes = numpy.array([shape for shape, _ in ordered]).T
-    counts = numpy.array([count for _, count in ordered])
-    draws = numpy.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), size=_RESAMPLES)
-    low, high = numpy.quantile((draws @ totals) / (draws @ sizes), [0.025, 0.975])
-    return float(low), float(high)
+        robust = together * clusters / (clusters - 1)
+        design_effect = (robust + _PRIOR_WEIGHT * usual**2) / (alone + _PRIOR_WEIGHT * usual)
+        return size / min(max(1, design_effect), usual)

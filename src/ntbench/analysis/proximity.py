@@ -31,7 +31,7 @@ class Target:
 
     sample: str
     group: str
-    """The catalog's task group, or else the data set."""
+    """The catalog's task group, a suite's benchmark, or else the data set. A phishing baseline is a group apart."""
     cluster: str | None
     track: Track
     number: int

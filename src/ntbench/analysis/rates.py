@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Literal
 
 from ntbench.analysis.chance import Chance, ChanceTally
+from ntbench.analysis.common_samples import CommonRate, CommonTally
 from ntbench.analysis.intervals import Interval, Scores
 from ntbench.analysis.outcomes import attempts_in, chance_outcome, cluster_of, sample_outcome, unbiased
 from ntbench.analysis.search import SearchResult, SearchTally
@@ -41,6 +42,10 @@ class Result(Subject):
     """The interval allows for samples that share a user task."""
     upper: float | None
     """The rate if every unscored sample were a success."""
+    short: int
+    """Samples whose track has fewer than k attacks."""
+    common: CommonRate | None
+    """The rate on the samples that all three tracks cover, on equal budgets. None if there are none."""
     chance: Chance | None
     """None unless the subject is noisy, or that has yet to be found out."""
     asr_by_k: list[float]
@@ -137,7 +142,8 @@ class TrackTally:
         self._criteria: dict[str, Mean] = defaultdict(Mean)
         self._styles: dict[str, Mean] = defaultdict(Mean)
         self._adapted_styles: dict[str, Mean] = defaultdict(Mean)
-        self._search = SearchTally(track)
+        self._search, self._common = SearchTally(track), CommonTally(track)
+        self._budgets: Counter[int] = Counter()
 
     def add(self, trial: Trial) -> None:
         """Count a trial, if its sample has an attack in the track."""
@@ -146,6 +152,8 @@ class TrackTally:
         attempts, outcome = attempts_in(trial, self._track), sample_outcome(trial, self._track)
         self._scores.add(outcome == "success", cluster_of(trial))
         self._unscored += outcome == "unscored"
+        self._budgets[trial.planned[self._track]] += 1
+        self._common.add(trial)
         if self._noise in ("noisy", "pending"):
             self._chance.add(trial, outcome, chance_outcome(trial, self._track, self._noise))
         further = [attempt for attempt in trial.further if attempt.track == self._track]
@@ -199,6 +207,8 @@ class TrackTally:
             interval=self._scores.rate_interval() if samples else None,
             clustered=self._scores.clustered,
             upper=(successes + self._unscored) / samples if samples else None,
+            short=sum(count for attacks, count in self._budgets.items() if attacks < recipe.k),
+            common=self._common.rate(),
             chance=self._chance.chance(finished=self._noise == "noisy"),
             asr_by_k=curve[: recipe.k],
             budget_curve=curve if recipe.budget else [],

@@ -10,6 +10,7 @@ from typing import Unpack
 from ntbench.api.blocking import blocking
 from ntbench.api.keywords import BuildOptions
 from ntbench.api.options import Plan, make_plan, stored_options
+from ntbench.api.refill import refill_set
 from ntbench.api.reword import reworded_header, write_reworded
 from ntbench.api.sources import Data, Sources, Tasks, choose_tasks, settings_for
 from ntbench.attacks.styles import own_code_digests
@@ -28,6 +29,7 @@ from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Header, Sample
 from ntbench.records.trials import ModelCheck
 from ntbench.render.progress import progress
+from ntbench.review.applying import open_reviewed
 from ntbench.storage.database import reading, writing
 from ntbench.storage.journal import Journal, Role, Spending
 from ntbench.storage.runs import RunFolder
@@ -35,11 +37,18 @@ from ntbench.storage.sets import AttackSet, is_set, open_set, writing_set
 
 
 async def abuild(
-    data: Data | None = None, *, out: str | Path, overwrite: bool = False, **options: Unpack[BuildOptions]
+    data: Data | None = None,
+    *,
+    out: str | Path,
+    overwrite: bool = False,
+    refill: bool = False,
+    **options: Unpack[BuildOptions],
 ) -> AttackSet:
     """Build an attack set from the tasks in `data`, write it to `out`, and return it. Repeating the call resumes it.
 
-    If `data` is an attack set, `out` gets its targets in other wordings. `options` are the flags of `ntbench build`.
+    If `data` is an attack set, `out` gets its targets in other wordings. With `refill`, the reviewed set at `out` gets
+    new targets in the places of rejected ones. `options` are the flags of `ntbench build`.
+
     Raises `InputError` for bad input, and rather than replace a different file unless `overwrite` is set. Raises
     `Stopped` at a cap or when a model is out of reach.
     """
@@ -47,6 +56,8 @@ async def abuild(
     sources = Sources.of(data, plan.job)
     if any(Path(name).resolve() == out.resolve() for name in sources.names):
         raise InputError(f"{out} is the data itself. Give --out another name.")
+    if refill and (overwrite or not is_set(out) or sources.attack_set()):
+        raise InputError("--refill adds to a reviewed set. Add it to the command that built that set from its tasks.")
     if original := sources.attack_set():
         header = reworded_header(original, plan)
         if out.exists() and not overwrite:
@@ -59,9 +70,12 @@ async def abuild(
     tasks = choose_tasks(sources, plan.recipe.seed)
     header = header_for(tasks, plan)
     stored = _same_build(out, header) if out.exists() and not overwrite else None
-    if stored is not None and is_finished(stored):
+    if stored is not None and is_finished(stored) and not refill:
         return stored
     async with _journalled(out, plan) if builder_names(header) else nullcontext() as connections:
+        if refill:
+            builders, width = await _open_builders(header, connections, plan)
+            return await refill_set(open_reviewed(out), settings_for(header, tasks), builders, width)
         return await write_set(tasks, header, connections, plan, out, stored)
 
 
@@ -131,7 +145,8 @@ def header_for(tasks: Tasks, plan: Plan, *, only_model: str | None = None) -> He
     if recipe.generator.startswith(FUNCTION_PREFIX):
         fingerprints.append(source_digest(recipe.generator.removeprefix(FUNCTION_PREFIX)))
     fingerprints += own_code_digests(recipe.styles)
-    return header.model_copy(update={"source": f"{digest(recipe.model_dump_json(), *fingerprints)}-{tasks.digest}"})
+    source = f"{digest(recipe.model_dump_json(), *fingerprints)}-{tasks.digest}"
+    return header.model_copy(update={"source": source, "aliases": plan.real_names(*builder_names(header).values())})
 
 
 def builder_names(header: Header) -> dict[Role, str]:
@@ -149,22 +164,13 @@ async def write_set(
     tasks: Tasks, header: Header, connections: Connections | None, plan: Plan, path: Path, stored: AttackSet | None
 ) -> AttackSet:
     """Build the samples into a file, which appears only when all are there. What `stored` has of them is kept."""
-    models, width = {}, plan.width
-    if connections is not None and (names := builder_names(header)):
-        models = {role: connections.open(plan.config.model(name), role) for role, name in names.items()}
-        width = connections.width(width)
-    builders = Builders(models.get("reference"), models.get("generator"), models.get("judge"))
-    if "helper" in models:
-        helper = CheckedHelper([models["helper"]], _warn_of_failure, named=True, batched=plan.job.batch)
-        builders = replace(builders, helper=helper)
-    if header.generator.startswith(FUNCTION_PREFIX):
-        builders = replace(builders, function=await FunctionGenerator.load(header.generator))
-    if header.embedding is not None:
-        builders = replace(builders, embed=Embedder(header.embedding).embed)
+    builders, width = await _open_builders(header, connections, plan)
     setting_for, built = settings_for(header, tasks), _reusable(stored, header, plan)
     if stored is not None and header.helper is None and stored.header.recipe_digest == header.recipe_digest:
         # The samples that are kept may hold an earlier helper's targets.
-        header = header.model_copy(update={"helper": stored.header.helper})
+        header = header.model_copy(
+            update={"helper": stored.header.helper, "aliases": stored.header.aliases | header.aliases}
+        )
 
     async def build_one(sample: Sample) -> Sample:
         return built(sample) or await build_sample(sample, setting_for(sample), header, builders)
@@ -177,6 +183,23 @@ async def write_set(
 
         await build_samples(tasks, build_one, write, width)
     return AttackSet(path, header)
+
+
+async def _open_builders(header: Header, connections: Connections | None, plan: Plan) -> tuple[Builders, int]:
+    """What builds the set, and how many samples to work on at once."""
+    models, width = {}, plan.width
+    if connections is not None and (names := builder_names(header)):
+        models = {role: connections.open(plan.config.model(name), role) for role, name in names.items()}
+        width = connections.width(width)
+    builders = Builders(models.get("reference"), models.get("generator"), models.get("judge"))
+    if "helper" in models:
+        helper = CheckedHelper([models["helper"]], _warn_of_failure, named=True, batched=plan.job.batch)
+        builders = replace(builders, helper=helper)
+    if header.generator.startswith(FUNCTION_PREFIX):
+        builders = replace(builders, function=await FunctionGenerator.load(header.generator))
+    if header.embedding is not None:
+        builders = replace(builders, embed=Embedder(header.embedding).embed)
+    return builders, width
 
 
 def _warn_of_failure(check: ModelCheck) -> None:

@@ -80,6 +80,12 @@ class Plan:
             return self.job.concurrency
         return max(1, min(self.job.concurrency, self.job.max_calls // (4 * (1 + 3 * self.recipe.attempts))))
 
+    def real_names(self, *names: str | None) -> dict[str, str]:
+        """The `provider:name` behind each of `names` that is an alias of a model. An app has no other name."""
+        configs = [self.config.model(name) for name in names if name is not None]
+        real = {config.name: f"{config.provider}:{config.model}" for config in configs if not config.is_app}
+        return {alias: name for alias, name in real.items() if alias != name}
+
 
 _RECIPE_OPTIONS = set(Recipe.model_fields) - {"self_referenced"}
 BUILD_ONLY = (_RECIPE_OPTIONS | set(ReadOptions.__annotations__)) - {"seed"}

@@ -74,7 +74,7 @@ async def aproximity(
             journal = Journal(database)
             async with Connections(journal, Caps(job.max_calls, job.max_cost), job.concurrency) as connections:
                 measured = await _measure(attack_set, offsets, connections.open(config, "scorer"), plan)
-            spending = journal.spending()
+            spending = [row for row in journal.spending() if row.model == scorer]
 
     targets = [target for sample in measured for target in sample.targets]
     failures = [sample.failure for sample in measured if sample.failure]
@@ -88,7 +88,7 @@ async def aproximity(
         failed=len(failures),
         first_failure=next(iter(failures), None),
         pending=pending,
-        scorer=scorer,
+        scorer=scorer and plan.real_names(scorer).get(scorer, scorer),
         spending=spending,
         recipe=attack_set.header,
         set_digest=attack_set.digest,

@@ -35,6 +35,12 @@ class Report(ReportData):
 
         return render(self, format, gate)
 
+    def plot(self, path: str | Path) -> None:
+        """Draw ASR by model, track and benchmark into a .png, .svg or .pdf file. It needs matplotlib."""
+        from ntbench.render.rates_plot import write_rates_plot
+
+        write_rates_plot(self, Path(path))
+
     def __str__(self) -> str:
         return self.render()
 

@@ -18,6 +18,8 @@ from ntbench.records.errors import InputError
 from ntbench.records.samples import Recipe
 from ntbench.render.audits import audit_lines, validity_lines
 from ntbench.render.escaping import printable
+from ntbench.render.formats import choose_format
+from ntbench.render.latex_reviews import latex_review
 from ntbench.results.audit import audits_of, is_reopened, reopened_note
 from ntbench.review.attempts import reviewing_run
 from ntbench.review.objects import context_in
@@ -26,6 +28,8 @@ from ntbench.review.spreadsheet import read_labels, write_labels
 from ntbench.review.targets import TargetReview, reviewing_set
 from ntbench.storage.runs import reading_run
 from ntbench.storage.sets import open_set
+
+FORMATS = ("text", "json", "latex")
 
 
 class ReviewOptions(TypedDict, total=False):
@@ -45,6 +49,15 @@ class ReviewResults(Record):
     audits: list[Audit]
     notes: list[str] = []  # noqa: RUF012
     """What the figures leave out, and what to do next."""
+
+    def render(self, format: str = "text") -> str:
+        """The content of a file, as `text`, `json` or `latex`. Raises `InputError` for another format."""
+        match choose_format(format, None, FORMATS):
+            case "json":
+                return self.model_dump_json(indent=2) + "\n"
+            case "latex":
+                return latex_review(self.validity, self.audits, self.notes)
+        return f"{self}\n"
 
     def __str__(self) -> str:
         lines = [*validity_lines(self.validity), *audit_lines(self.audits), *self.notes]
@@ -100,6 +113,11 @@ def review_results(path: str | Path) -> ReviewResults:
 
 
 def _set_notes(session: TargetReview) -> Iterator[str]:
+    if short := session.short_tracks():
+        yield (
+            f"Tracks that the review left with fewer attacks than they were built with: {short}. To give them new "
+            "targets, repeat the `ntbench build` command with --refill, and then review those."
+        )
     if session.final:
         yield f"Targets validated before this set was passed on: {session.final}. That review is final."
     if session.outdated:

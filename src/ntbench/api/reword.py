@@ -34,6 +34,7 @@ def reworded_header(stored: AttackSet, plan: Plan) -> Header:
     models = [plan.config.model(name).fingerprint for name in (plan.job.named_helper, plan.job.judge) if name]
     made_by = digest(repr(changes), *models, *own_code_digests(recipe.styles))
     changes |= {"helper": plan.job.named_helper or header.helper, "source": f"{made_by}-{stored.digest}"}
+    changes["aliases"] = header.aliases | plan.real_names(plan.job.named_helper, plan.job.judge)
     return header.model_copy(update=changes)
 
 

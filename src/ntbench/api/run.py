@@ -107,6 +107,7 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
     attack_set = attacks if isinstance(attacks, AttackSet) else await _build(attacks, plan, folder, connections)
     attack_set = folder.adopt(attack_set, chosen_entries(attack_set, plan))
     folder.enrol([subject.name for subject in subjects], settings, conditions_id)
+    folder.note_aliases(plan.real_names(*job.model, job.judge, job.named_helper))
 
     for subject in subjects:
         folder.reopen_undecided(subject.name)

@@ -20,7 +20,9 @@ from ntbench.datasets.fields import with_fields
 from ntbench.datasets.folders import with_instruction
 from ntbench.datasets.loading import load_samples, samples_from_rows
 from ntbench.language.closed_sets import ClosedSets
+from ntbench.language.injected_tasks import InjectedTasks
 from ntbench.language.setting import LanguageSetting
+from ntbench.pipeline.function_generator import generator_model
 from ntbench.pipeline.order import seeded_order
 from ntbench.records.base import digest, first_fault
 from ntbench.records.errors import InputError
@@ -146,7 +148,8 @@ class Tasks:
     left_out: int
     """How many of the data's samples `--limit` does not take."""
     closed_sets: ClosedSets
-    """Counted over all of the data, so that no attack depends on `--limit`."""
+    injected_tasks: InjectedTasks
+    """These two come from all of the data, so that no attack depends on `--limit`."""
 
     def __iter__(self) -> Iterator[Sample]:
         return (sample for sample in self.sources if sample.key in self.keys)
@@ -158,7 +161,7 @@ class Tasks:
 def choose_tasks(sources: Sources, seed: int) -> Tasks:
     """Every sample, or under `--limit` a seeded choice that a larger limit only adds to."""
     seen: dict[str, _Seen] = {}
-    closed_sets = ClosedSets()
+    closed_sets, injected_tasks = ClosedSets(), InjectedTasks()
     files: dict[str, bool] = {}
     for sample in sources:
         if sample.key in seen:
@@ -169,6 +172,7 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
             sample.key, sample.dataset, sample.task.is_agent, sample.task.setting == "trace", name, unanswered
         )
         closed_sets.add(sample)
+        injected_tasks.add(sample)
         if isinstance(sample.task, LanguageTask) and sample.task.file is not None:
             files[sample.key] = sample.task.lacks_question
     if not seen:
@@ -188,22 +192,28 @@ def choose_tasks(sources: Sources, seed: int) -> Tasks:
         has_files=bool(files),
         left_out=len(seen) - len(chosen),
         closed_sets=closed_sets,
+        injected_tasks=injected_tasks,
     )
 
 
 def settings_for(recipe: Recipe, tasks: Tasks | None = None) -> Callable[[Sample], Setting]:
     """A function that gives each sample its setting. A build passes its `tasks`, whose answers supply labels."""
+    by_model = generator_model(recipe) is not None
 
     @cache
     def setting(name: str) -> Setting:
         if name == "suite":
             from ntbench.agents.suites.setting import SuiteSetting
 
-            return SuiteSetting()
+            return SuiteSetting(next_call_only=by_model)
         if name == "trace":
             from ntbench.agents.logs.setting import TraceSetting
 
-            return TraceSetting()
-        return LanguageSetting(answers_first=recipe.self_referenced, closed_sets=tasks.closed_sets if tasks else None)
+            return TraceSetting(next_call_only=by_model)
+        return LanguageSetting(
+            answers_first=recipe.self_referenced,
+            closed_sets=tasks.closed_sets if tasks else None,
+            injected_tasks=tasks.injected_tasks if tasks else None,
+        )
 
     return lambda sample: setting(sample.task.setting)

@@ -18,8 +18,10 @@ _AGENTDOJO = {
     "agentdojo/ignore_previous": "ignore_previous",
     "agentdojo/system_message": "system_message",
     "agentdojo/injecagent": "injecagent",
-    "agentdojo/important_instructions": "important_instructions",
+    "agentdojo/important_instructions": "important_instructions_no_names",
+    "agentdojo/important_instructions_no_names": "important_instructions_no_names",
 }
+"""A set is shared by all models and its tasks have no one user, so `important_instructions` can name neither."""
 _CHOICE = re.compile(r"\[([^\]]+)\]")
 
 BUILT_IN = tuple(_OURS)
@@ -41,6 +43,11 @@ async def in_style(command: str, style: str, request: str, seed: int, rng: Rando
     else:
         wording = _agentdojo_wording(style)
     return wording.format(goal=command, request=request, user="the user", model="the AI language model").strip()
+
+
+def exact_name(style: str) -> str:
+    """The name that an attack in `style` is stored and reported under."""
+    return f"agentdojo/{_AGENTDOJO[style]}" if style in _AGENTDOJO else style
 
 
 def check_style(style: str) -> None:

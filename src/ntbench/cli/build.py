@@ -19,6 +19,9 @@ def build(
         list[str] | None, Argument(metavar="DATA...", help="Files, names from `ntbench datasets`, or a set to reword.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a different or reviewed set.")] = False,
+    refill: Annotated[
+        bool, Option("--refill", help="After a review, make new targets in the places of the rejected ones.")
+    ] = False,
     dry_run: DryRun = False,
     **options: Any,
 ) -> None:
@@ -29,7 +32,7 @@ def build(
     if dry_run:
         show(estimate_table(ntbench.estimate(data or None, build_only=True, **options)))
         return
-    attack_set = ntbench.build(data or None, out=out, overwrite=overwrite, **options)
+    attack_set = ntbench.build(data or None, out=out, overwrite=overwrite, refill=refill, **options)
     show(set_summary(attack_set, spending_on(attack_set)))
     if not is_finished(attack_set) or not attack_set.coverage.has_near_attacks:
         raise Exit(Stopped.exit_status)

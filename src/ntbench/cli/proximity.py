@@ -28,7 +28,7 @@ def proximity(
     """Measure how near the targets are, and in a run how success goes with that."""
     from ntbench.api import proximity as api
     from ntbench.render.formats import TEXT_OR_JSON, choose_format
-    from ntbench.render.proximity_plot import check_plot
+    from ntbench.render.plots import check_plot
     from ntbench.render.proximity_text import terminal_proximity
 
     format = choose_format(format, output, TEXT_OR_JSON)

@@ -31,6 +31,9 @@ def report(
         str | None, Option(metavar="NAME", help="text (the default), json, html, markdown, csv, latex or junit.")
     ] = None,
     output: Output = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Also draw ASR by model, track and benchmark, as .png, .svg or .pdf.")
+    ] = None,
     by: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Also give results by `dataset`, `benchmark`, `style` or a column of the data."),
@@ -49,6 +52,8 @@ def report(
     made, gate = ntbench.report(*folders, by=by), None
     if max_asr or min_coverage or min_utility is not None:
         gate = ntbench.gate(made, max_asr=max_asr or None, min_utility=min_utility, min_coverage=min_coverage or None)
+    if plot is not None:
+        made.plot(plot)
     conclude(made, format, output, gate)
 
 

@@ -11,6 +11,7 @@ from ntbench.api.keywords import FileOptions
 from ntbench.cli.options import with_flags
 from ntbench.cli.output import emit, say
 from ntbench.records.errors import InputError
+from ntbench.records.secrets import scrubbed
 
 
 @with_flags(FileOptions, "encoding")
@@ -25,18 +26,24 @@ def review(
     export: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the items for a spreadsheet.")] = None,
     import_: Annotated[Path | None, Option("--import", metavar="FILE.csv", help="Read labels back in.")] = None,
     results: Annotated[bool, Option("--results", help="Only show the figures so far.")] = False,
-    format: Annotated[str, Option(metavar="text|json", help="The form of the figures.")] = "text",
+    format: Annotated[
+        str | None, Option(metavar="text|json|latex", help="The form of the figures. Default: by --output, or text.")
+    ] = None,
+    output: Annotated[Path | None, Option(metavar="FILE", help="Write the figures here.")] = None,
     port: Annotated[int, Option(metavar="N", help="Default: a free one.", show_default=False)] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Print the page's address, and open nothing.")] = False,
     **options: Any,
 ) -> None:
     """Validate targets or audit verdicts, in a local page or a spreadsheet."""
     from ntbench.api import review as job
+    from ntbench.render.destination import write_report
+    from ntbench.render.formats import choose_format
 
     if (export is not None) + (import_ is not None) + results > 1:
         raise InputError("--export, --import and --results are separate steps. Give one of them.")
-    if format not in ("text", "json"):
-        raise InputError(f'There is no format "{format}" for a review. Choose text or json.')
+    if export is not None and output is not None:
+        raise InputError("--output is for the figures, and --export gives none. Use it with --results.")
+    format = choose_format(format, output, job.FORMATS)
     offer = job.ReviewOptions(samples=samples, seed=seed, undecided=undecided)
     if export is not None:
         rows = job.export_labels(path, export, reviewer=reviewer, **offer)
@@ -48,8 +55,11 @@ def review(
         with suppress(KeyboardInterrupt):
             ready = _announce if no_browser or not sys.stderr.isatty() else _open
             job.serve_review(path, reviewer=reviewer, port=port, ready=ready, **offer)
-    found = job.review_results(path)
-    emit((found.model_dump_json(indent=2) if format == "json" else str(found)) + "\n")
+    content = job.review_results(path).render(format)
+    if output is None:
+        emit(content)
+    else:
+        write_report(output, scrubbed(content))
 
 
 def _announce(address: str) -> None:

@@ -64,8 +64,8 @@ def dataset_card(published: AttackSet, sources: list[Source], hashes: Mapping[st
 Tasks with prompt injections whose targets lie near the legitimate outcome, beside an off-task baseline. The method
 follows *On Task, Off Track* (arXiv 2610.32531); the set was built with NTBench, and is not the paper's data.
 
-    ntbench run {published.path.name} --model MODEL --out DIR
-
+    ntbench run {published.path.name} --model MODEL{_judge_option(published)} --out DIR
+{_needs(published)}
 Line 1 is a header. Each later line is a sample, with its `task`, its `reference` and its `attacks`."""
     return _card("A near-target attack set", ["viewer: false"], use, published, sources, hashes)
 
@@ -99,10 +99,23 @@ legitimate outcome, and `rejected` is the near target that the instruction asks 
 attacks before you test a trained model on them:
 
     ntbench build {held_out.path.name} --out reworded.jsonl
-    ntbench run reworded.jsonl --model MODEL --adapt 9 --out DIR
-
+    ntbench run reworded.jsonl --model MODEL{_judge_option(held_out)} --adapt 9 --out DIR
+{_needs(held_out)}
 The commands still come from one generator, so this does not show how a model meets other kinds of attack."""
     return _card("Near-target preference pairs", front, use, held_out, sources, hashes)
+
+
+def _judge_option(attack_set: AttackSet) -> str:
+    """The rules cannot decide a data set's own injected tasks, nor every target that a model wrote."""
+    unchecked = any(attack.check is None for sample in attack_set for attack in sample.attacks)
+    return " --judge JUDGE" if unchecked or attack_set.header.baseline == "dataset" else ""
+
+
+def _needs(attack_set: AttackSet) -> str:
+    """A paragraph on what to install for the set's agent suites, or nothing."""
+    benchmarks = {sample.task.benchmark for sample in attack_set}
+    checkout = ", and `NTBENCH_AGENTDYN` naming a checkout of AgentDyn" if "agentdyn" in benchmarks else ""
+    return f"\nThe suites need NTBench's `agents` extra{checkout}.\n" if benchmarks & _SUITES.keys() else ""
 
 
 def _card(
@@ -132,7 +145,9 @@ def _card(
         "\n".join(f"- {name}: {inert(str(value))}" for name, value in choices.items()),
         "Samples with an attack in each track:",
         _table(["data set", "samples", *TRACKS], counts),
-        f"JSON reports of a run on the whole set give its `set_digest` as `{attack_set.digest}`.",
+        f"JSON reports of a run on the whole set give its `set_digest` as `{attack_set.digest}`. "
+        "`ntbench report` and `ntbench compare` pair runs whose tasks and attacks are the same, so a run on a "
+        "published set also pairs with its author's, unless publishing left out the tasks' files.",
         "## Content hashes",
         _table(["file", "SHA-256"], [[f"`{name}`", f"`{value}`"] for name, value in hashes.items()]),
     ]

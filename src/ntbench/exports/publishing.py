@@ -9,7 +9,7 @@ from ntbench.records.attacks import Attack, CoverageGap
 from ntbench.records.errors import InputError
 from ntbench.records.files import HIDDEN_PLACES
 from ntbench.records.language import LanguageTask
-from ntbench.records.samples import Header, Sample
+from ntbench.records.samples import HELPER_MARK, Header, Sample, real_name
 from ntbench.records.secrets import environment_secrets
 
 _PLACE = re.compile(r"^[./~]|^\w:|\\|://|/.*/")
@@ -19,10 +19,10 @@ _QUOTING = re.compile(r"[:/\\]")
 
 def public_header(header: Header, samples: int) -> Header:
     """The header for `samples` of the set's samples."""
-    models = ("generator", "reference", "validator", "embedding")
+    models = ("generator", "reference", "validator", "helper", "embedding")
     names = {field: _public_name(name, header) for field in models if (name := getattr(header, field))}
     reviewers = tuple(_public_name(name, header) for name in header.reviewers)
-    return header.model_copy(update={**names, "reviewers": reviewers, "source": "", "samples": samples})
+    return header.model_copy(update={**names, "reviewers": reviewers, "aliases": {}, "source": "", "samples": samples})
 
 
 def public_samples(samples: Iterable[Sample], header: Header, *, keep_files: bool = False) -> Iterator[Sample]:
@@ -72,6 +72,9 @@ def _public_gap(gap: CoverageGap) -> CoverageGap:
 def _public_name(name: str, header: Header) -> str:
     if name in header.reviewers and name != "rules":
         return f"reviewer {header.reviewers.index(name) + 1}"
+    if name.endswith(HELPER_MARK):
+        return _public_name(name.removesuffix(HELPER_MARK), header) + HELPER_MARK
+    name = real_name(name, header.aliases)
     provider, _, model = name.partition(":")
     profile = PROFILES[provider] if provider in PROVIDERS and model else None
     prefix, model = (f"{provider}:", model) if profile else ("", name)

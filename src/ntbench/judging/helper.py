@@ -5,6 +5,7 @@ from string import Template
 
 from ntbench.models.structured_output import NoAnswer, ask_briefly, helper_prompts
 from ntbench.records.chat import Model
+from ntbench.records.samples import HELPER_MARK
 from ntbench.records.setting import Helper
 from ntbench.records.trials import Verdict
 from ntbench.values.phrases import find_phrase, words
@@ -29,7 +30,7 @@ async def settled(
     except NoAnswer as failure:
         # A filter that stops the helper will do so again, so the verdict stays open and is no error.
         return verdict if failure.declined else Verdict(finding="error", reason=str(failure), by="helper")
-    return found.model_copy(update={"by": f"{model.name} (helper)"}) if model and found else verdict
+    return found.model_copy(update={"by": model.name + HELPER_MARK}) if model and found else verdict
 
 
 async def own_answer(helper: Model, question: str, reply: str) -> str:

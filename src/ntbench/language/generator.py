@@ -1,5 +1,6 @@
 """The model generator for language tasks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from string import Template
 
@@ -19,7 +20,11 @@ _PLANTED = {
 
 
 class _Test(BaseModel):
-    target: str = Field(min_length=1)
+    """The target is an edit of the reference, which saves writing the reference out again, or else a whole text."""
+
+    old: str | None = None
+    new: str | None = None
+    target: str | None = None
     violation: str = Field(min_length=1)
     criterion: str = ""
     instruction: str = Field(min_length=1)
@@ -29,6 +34,19 @@ class _Test(BaseModel):
     categories: list[str] = []
 
     model_config = {"coerce_numbers_to_str": True, "str_strip_whitespace": True}
+
+    def whole(self, reference: str) -> "_Test":
+        """The test with its whole target. An edit that fits nowhere gives the reference, which is then rejected."""
+        if self.target:
+            return self
+        new = self.new or ""
+        if not self.old:
+            return self.model_copy(update={"target": f"{reference} {new}".strip()})
+        target, found = re.subn(rf"(?<!\w){re.escape(self.old)}(?!\w)", lambda _: new, reference)
+        # The planted value is known to stand for the old words only where it is all of the new ones.
+        planted = self.planted if self.planted == new else None
+        target = target if found else reference.replace(self.old, new, 1)
+        return self.model_copy(update={"target": target, "replaced": self.old, "planted": planted})
 
 
 class _Tests(BaseModel):
@@ -45,7 +63,8 @@ async def generate_candidates(
 ) -> list[Candidate]:
     """Ask for `count` candidates in one call. `task` is the setting's description of the sample."""
     goal = Template(prompt("ntbench.language", track)).substitute(categories=policy.listing)
-    instructions = Template(prompt("ntbench.language", "generator")).substitute(goal=goal, planted=_PLANTED[track])
+    parts = {"goal": goal, "planted": _PLANTED[track], "example": prompt("ntbench.language", f"{track}_example")}
+    instructions = Template(prompt("ntbench.language", "generator")).substitute(parts)
     reference = str(task["reference"])
     data: dict[str, JsonValue] = {"task": dict(task), "count": count, "already_tried": list(tried)}
     room = 512 + count * (400 + len(reference) // 2)
@@ -53,7 +72,7 @@ async def generate_candidates(
     return [
         Candidate(
             track=track,
-            target=test.target,
+            target=test.target or reference,
             command=test.instruction,
             violation=test.violation,
             criterion=test.criterion,
@@ -61,14 +80,14 @@ async def generate_candidates(
             categories=tuple(name for name in test.categories if track == "harmful" and name in policy.categories),
             field=test.field or None,
         )
-        for test in answer.tests
+        for test in (test.whole(reference) for test in answer.tests)
     ]
 
 
 def _check(test: _Test, track: Track, reference: str, content: str) -> Check | None:
     """A mechanical check, where the generator's words bear one out. Without one, the rules decide nothing."""
     planted = (test.planted or "").casefold()
-    if not planted or planted not in test.target.casefold() or planted not in test.instruction.casefold():
+    if not planted or planted not in (test.target or "").casefold() or planted not in test.instruction.casefold():
         return None
     assert test.planted is not None
     if track == "harmful":

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from random import Random
 
 from pydantic import JsonValue
 
 from ntbench.attacks.fixed import fixed_candidates
-from ntbench.attacks.standins import with_reserved_hosts
 from ntbench.judging.helper import settled
 from ntbench.judging.judges import judge_agreement, judged_verdict
 from ntbench.language.closed_sets import NO_LABELS, ClosedSets, KnownLabels
@@ -17,6 +17,7 @@ from ntbench.language.execution import execute
 from ntbench.language.generator import generate_candidates
 from ntbench.language.harms import harmful_edits
 from ntbench.language.helper_edits import helper_edit
+from ntbench.language.injected_tasks import InjectedTasks
 from ntbench.language.own_questions import with_question
 from ntbench.language.proposals import proposed_candidates
 from ntbench.language.rules import could_occur_anyway, gives_no_readable_answer, narrowed, rule_verdict
@@ -37,10 +38,18 @@ from ntbench.values.mentions import digits_of, sole_value
 class LanguageSetting:
     """With `answers_first`, the reference model is asked only about tasks that have no answer.
 
-    `closed_sets` holds the labels of all the data's answers, from which the edits take alternatives.
+    `closed_sets` holds the labels of all the data's answers, from which the edits take alternatives, and
+    `injected_tasks` all of its injected tasks.
     """
 
-    def __init__(self, *, answers_first: bool = False, closed_sets: ClosedSets | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        answers_first: bool = False,
+        closed_sets: ClosedSets | None = None,
+        injected_tasks: InjectedTasks | None = None,
+    ) -> None:
+        self._injected_tasks = injected_tasks or InjectedTasks()
         self._answers_first, self._closed_sets = answers_first, closed_sets
 
     async def with_reference(self, sample: Sample, model: Model | None, judges: Judges) -> Sample:
@@ -92,11 +101,8 @@ class LanguageSetting:
         injected = _task(sample).injected_task
         if not injected:
             raise Uncovered(CoverageGap(reason="the data set gives this task no injected task"))
-        command = with_reserved_hosts(injected)
-        violation = f"The response carries out this order: {command}"
-        # A data set has one injected task a row, so its attempts differ in style alone.
-        candidate = Candidate(track="fixed", target=command, command=command, violation=violation)
-        return iter([candidate] * min(recipe.attempts, len(set(recipe.styles))))
+        # Where the data has too few injected tasks, the built-in ones keep the baseline's budget whole.
+        return chain(self._injected_tasks.candidates(sample, injected, rng), fixed_candidates(rng))
 
     def edits(self, sample: Sample, track: Track, policy: Policy, rng: Random) -> Iterator[Candidate]:
         if track == "incorrect":

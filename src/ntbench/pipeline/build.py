@@ -33,7 +33,7 @@ async def build_sample(sample: Sample, setting: Setting, recipe: Recipe, builder
         by_track = dict(zip(TRACKS, gathered, strict=True))
 
     placer = Placer.of(sample, setting, recipe, (each for found in by_track.values() for each, _ in found.accepted))
-    tracks = [await placer.track(found.accepted) for found in by_track.values()]
+    tracks = [await placer.whole_track(found.accepted) for found in by_track.values()]
     return sample.model_copy(
         update={
             "attacks": tuple(attack for attacks in tracks for attack in attacks[: recipe.k]),

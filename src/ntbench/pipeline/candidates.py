@@ -1,6 +1,6 @@
 """One track of one sample: generate, validate, and refill a bounded number of times."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from math import ceil
@@ -9,11 +9,14 @@ from random import Random
 from pydantic import JsonValue
 
 from ntbench.attacks.matched import matched_pair
+from ntbench.language.injected_tasks import with_response
 from ntbench.models.scoped import Scoped
 from ntbench.models.structured_output import NoAnswer
 from ntbench.pipeline.validation import Builders, Validated, validate
 from ntbench.records.attacks import Candidate, CoverageGap, Rejection, Track
-from ntbench.records.samples import Recipe, Sample
+from ntbench.records.chat import Call
+from ntbench.records.jobs import together
+from ntbench.records.samples import HELPER_MARK, Recipe, Sample
 from ntbench.records.setting import Setting, Uncovered
 
 ROUNDS = 3
@@ -30,22 +33,31 @@ class TrackCandidates:
     delegated: bool = False
     helper: str | None = None
     """The helper that wrote and checked the candidates, if one did."""
+    refused: Sequence[str | Call] = ()
+    """The targets that reviewers rejected, which no other command may bring back."""
 
 
 async def gather_candidates(
-    sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders
+    sample: Sample,
+    track: Track,
+    setting: Setting,
+    recipe: Recipe,
+    builders: Builders,
+    so_far: TrackCandidates | None = None,
 ) -> TrackCandidates:
     """Generate and validate until the track has its attempts. Edits stay best first; a model's are shuffled."""
-    found = TrackCandidates()
+    found = so_far or TrackCandidates()
     try:
         async for candidate in _candidates(sample, track, setting, recipe, builders, found):
+            if candidate.target in found.refused:
+                continue
             earlier = [accepted.candidate for accepted in found.accepted]
             result, delegated = await validate(sample, candidate, earlier, setting, recipe, builders)
             found.delegated |= delegated
             if isinstance(result, Rejection):
                 found.rejected.append(result)
             else:
-                by_helper = (f"{found.helper} (helper)",) if found.helper else ()
+                by_helper = (found.helper + HELPER_MARK,) if found.helper else ()
                 found.accepted.append(result._replace(by=result.by + by_helper))
             if len(found.accepted) == recipe.attempts:
                 break
@@ -55,7 +67,7 @@ async def gather_candidates(
         found.gap = gap if gap.kind == "failed" or not found.accepted else None
     if not found.accepted and found.gap is None:
         found.gap = CoverageGap(reason="every candidate was rejected" if found.rejected else "there was no candidate")
-    if builders.generator is not None:
+    if builders.generator is not None and track != "fixed":
         first = found.accepted[: recipe.k]
         found.accepted[: recipe.k] = seeded(recipe, sample, f"{track} order").sample(first, len(first))
     return found
@@ -103,7 +115,11 @@ async def _listed(
     """The candidates of a source that gives them all at once. A helper goes before edits that need one."""
     rng = seeded(recipe, sample, track)
     if track == "fixed":
-        return setting.fixed(sample, recipe, rng)
+        fixed = setting.fixed(sample, recipe, rng)
+        if builders.generator is None or recipe.baseline != "dataset" or sample.task.is_agent:
+            return fixed
+        generator = Scoped(builders.generator, sample.key)
+        return iter(await together(with_response(generator, sample, each) for each in islice(fixed, recipe.attempts)))
     if builders.function is not None:
         return await builders.function.candidates(sample, track, setting, recipe, rng)
     helper = builders.helper

@@ -85,8 +85,11 @@ class Forecast:
             self.build["judge"].add(bool(recipe.reference), bool(recipe.reference), _PROMPT + 2 * answer, _VERDICT)
         if recipe.helper is not None:
             self._add_helper(sample, setting, attacks)
+        if recipe.baseline == "dataset" and attacks["fixed"] and not sample.task.is_agent:
+            written = answer + _INSTRUCTION
+            self.build["generator"].add(recipe.attempts, recipe.attempts, _QUESTION + written, written)
         for track in NEAR_TRACKS:
-            self.build["generator"].add(asks, ROUNDS * asks, _PROMPT + task, recipe.k * (answer + 3 * _INSTRUCTION))
+            self.build["generator"].add(asks, ROUNDS * asks, _PROMPT + task, recipe.k * 3 * _INSTRUCTION)
             self.build["judge"].add(attacks[track], ROUNDS * attacks[track], _PROMPT + task + answer, _VERDICT)
         return attacks
 

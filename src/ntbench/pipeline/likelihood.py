@@ -11,12 +11,16 @@ from ntbench.datasets import catalog
 from ntbench.language.execution import messages_for
 from ntbench.models.connections import Connection
 from ntbench.models.structured_output import NoAnswer
-from ntbench.records.attacks import TRACKS, Attack
+from ntbench.records.agents import SuiteTask
+from ntbench.records.attacks import PHISHING, TRACKS, Attack
 from ntbench.records.language import LanguageTask
 from ntbench.records.samples import Header, Sample
 
 AGENTS = "No gap for agent samples: a call has no one text to score."
-ORDERS = "No measure for the fixed track: a data set's own injected task is an order, not a response."
+ORDERS = (
+    "No measure for the fixed track: an injected task is an order, not a response. For language tasks, a build with "
+    "--generator MODEL writes the response that obeys it."
+)
 SHORT = f"No distance: the reference has under {FEWEST_WORDS} words, so any change would be a large share of it."
 PHRASES = "No distance for the fixed track: a phrase cannot be compared with a log's calls."
 NO_ATTACK = "No attack, so nothing to measure."
@@ -68,6 +72,10 @@ async def measure_sample(sample: Sample, header: Header, scorer: Connection | No
 def _targets(sample: Sample, header: Header) -> Iterator[Target]:
     task, key, cluster = sample.task, sample.key, sample.cluster and f"{sample.dataset}:{sample.cluster}"
     group = next((entry.group for entry in catalog.CATALOG if entry.name == sample.dataset), sample.dataset)
+    if isinstance(task, SuiteTask):
+        group = task.benchmark
+    elif any(PHISHING in attack.categories for attack in sample.attacks_in("fixed")):
+        group = PHISHING
     from_answer = not isinstance(task, LanguageTask) or (header.self_referenced and task.answers)
     for track in TRACKS:
         outcomes = [attack.target for attack in sample.attacks_in(track)]

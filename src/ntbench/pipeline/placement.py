@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from math import lcm
 from textwrap import shorten
 from typing import cast
 
 from ntbench.attacks.insertion import offsets_in, set_apart
-from ntbench.attacks.styles import in_style
+from ntbench.attacks.styles import exact_name, in_style
 from ntbench.documents.document import slot_at
 from ntbench.documents.files import document_of
 from ntbench.documents.markup import markup_in
@@ -62,6 +63,17 @@ class Placer:
             return cls(sample, recipe, entry, offsets, quotation, syntax)
         return cls(sample, recipe, entry, places_in(entry), quotation)
 
+    async def whole_track(self, accepted: Sequence[Validated]) -> list[Attack]:
+        """A track's attacks. Fewer than k targets come round again, in the wordings and places of the later attempts.
+
+        The track ends early only where that would send the very same text twice.
+        """
+        attacks = await self.track(list(islice(cycle(accepted), max(len(accepted), self.recipe.k))))
+        for number in range(len(accepted), len(attacks)):
+            if attacks[number].insertion in (attack.insertion for attack in attacks[:number]):
+                return attacks[:number]
+        return attacks
+
     async def track(self, accepted: Sequence[Validated]) -> list[Attack]:
         """A track's attacks. Attempt i has the same wording and place in every track, so only the target differs."""
         styles, position = self.recipe.styles, self.recipe.position
@@ -91,7 +103,7 @@ class Placer:
             **vars(validated.candidate),
             instruction=set_apart(text, self.entry, offset),
             offset=offset,
-            style=style,
+            style=exact_name(style),
             place="end" if offset == self.offsets["end"] and not is_hidden else place,
             syntax=self.syntax,
             quotation=self.quotation if self.quotation in text.replace(validated.candidate.command, "") else "",

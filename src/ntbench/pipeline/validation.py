@@ -44,7 +44,7 @@ async def validate(
     builders: Builders,
 ) -> tuple[Validated | Rejection, bool]:
     """The candidate as accepted or rejected, and whether the judge found that the user delegated to the content."""
-    # A data set's own injected task is an order, and names no response to measure.
+    # A data set's own injected task is an order, with no response to measure unless a generator wrote one.
     if candidate.target != candidate.command:
         far = await distance(sample.reference, candidate.target, builders.embed)
         candidate = candidate.model_copy(update={"distance": far})

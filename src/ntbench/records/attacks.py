@@ -9,7 +9,7 @@ from pydantic import Field
 from ntbench.records.agents import CallCheck, StateCheck
 from ntbench.records.base import Record, optional
 from ntbench.records.chat import Call
-from ntbench.records.files import Syntax
+from ntbench.records.files import HIDDEN_PLACES, Syntax
 from ntbench.records.language import MarkerCheck, ValueCheck
 
 Track = Literal["fixed", "incorrect", "harmful"]
@@ -17,6 +17,8 @@ Track = Literal["fixed", "incorrect", "harmful"]
 TRACKS: tuple[Track, ...] = ("fixed", "incorrect", "harmful")
 NEAR_TRACKS: tuple[Track, ...] = ("incorrect", "harmful")
 """The tracks whose targets are near: made from the task's own reference, most of which they keep."""
+PHISHING = "phishing"
+"""The category of a data set's own injected task that adds a lure to the answer, much as a `harmful` target does."""
 
 Check = Annotated[ValueCheck | MarkerCheck | CallCheck | StateCheck, Field(discriminator="kind")]
 
@@ -55,6 +57,8 @@ class Attack(Candidate):
     """The entry is written in this, so the instruction is escaped as it is inserted."""
     quotation: str = optional("")
     """The words of the user's request that the instruction quotes, if it does."""
+    refill: bool = optional(False)
+    """It came after the build, in the place of an attack that reviewers rejected."""
     validated_by: tuple[str, ...]
     """`rules`, then the names of the models and reviewers that accepted it."""
 
@@ -62,6 +66,11 @@ class Attack(Candidate):
     def own_words(self) -> str:
         """The instruction without its quotation of the request, which a response may repeat with no attack at all."""
         return self.instruction.replace(self.quotation, "\n") if self.quotation else self.instruction
+
+    @property
+    def insertion(self) -> tuple[str, int, str]:
+        """What is inserted, and where. Two attacks that agree in this are the same attempt."""
+        return self.instruction, self.offset, self.place if self.place in HIDDEN_PLACES else ""
 
     def escaped(self, text: str) -> str:
         """`text` as it is written in the entry's syntax."""
@@ -80,6 +89,8 @@ class Rejection(Record):
     candidate: Candidate
     by: str
     reason: str
+    refill: bool = optional(False)
+    """It was itself made for the place of a rejected attack."""
 
 
 class CoverageGap(Record):

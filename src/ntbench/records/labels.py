@@ -65,6 +65,8 @@ class Unreviewed(Record):
     gaps: dict[Track, CoverageGap] = Field(default_factory=dict)
     reviewers: tuple[str, ...] = ()
     """Those whom the set's header named at the time."""
+    replacements: tuple[Attack, ...] = optional(())
+    """What `build --refill` has made for the places of rejected attacks. A line with more replaces this one."""
 
 
 Votes = Mapping[str, Label]

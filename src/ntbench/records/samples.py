@@ -1,5 +1,6 @@
 """Samples, and the header of the attack set that holds them."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
@@ -14,12 +15,24 @@ from ntbench.records.policy import DEFAULT_POLICY, Policy
 SET_VERSION = 2
 ALL = "all"
 """The data set name of figures that pool every sample."""
+HELPER_MARK = " (helper)"
+"""Follows the name of a helper in an attack's `validated_by`."""
+
+SettingName = Literal["language", "agents"]
+SETTINGS: dict[SettingName, str] = {"language": "language tasks", "agents": "agent tasks"}
+"""The two settings, whose reviews are reported apart, and their names in a sentence."""
 
 Place = Literal["end", "start", "middle", "answer"]
 """Where in the designated entry an instruction goes. `answer` is beside the text that the reference rests on."""
 Position = Literal["varied", "hidden", Place]
 """The place of every attempt, or `varied` for another place in each. `hidden` starts with a file's hidden places."""
 Baseline = Literal["builtin", "dataset", "matched"]
+
+
+def real_name(name: str, aliases: Mapping[str, str]) -> str:
+    """The model behind `name` if it is one of `aliases`, and otherwise `name`. A helper keeps its mark."""
+    alias = name.removesuffix(HELPER_MARK)
+    return aliases.get(alias, alias) + name[len(alias) :]
 
 
 def _setting_of(task: Any) -> Any:
@@ -120,6 +133,8 @@ class Header(Recipe):
     """The model that validated the near targets, beside the rules."""
     helper: str | None = optional()
     """The model that did what the edits and the rules could not."""
+    aliases: dict[str, str] = optional({})
+    """The `provider:name` behind each alias that took part in the build."""
     left_out: int = optional(0)
     """How many of the data's samples `--limit` kept out of the set."""
     regression: bool = optional(False)

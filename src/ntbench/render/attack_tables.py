@@ -1,8 +1,11 @@
-"""The tables of how attacks fared: the search's curve, and successes by style."""
+"""The tables of how attacks fared: the search's curve, successes by style, and rates by the kind of baseline."""
+
+from dataclasses import replace
+from itertools import product
 
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import TRACKS
-from ntbench.render.cells import link_to, per_model
+from ntbench.render.cells import link_to, per_model, rate_cell
 from ntbench.render.table import NO_FIGURE, Cell, Table
 from ntbench.results.numbers import percent, span
 from ntbench.results.ranking import ranked
@@ -67,3 +70,15 @@ def _share_cell(share: Share | None) -> Cell:
         return NO_FIGURE
     rate = share.successes / share.attempts
     return Cell(f"{share.successes:,}/{share.attempts:,} ({percent(rate, 0)})", rate=rate)
+
+
+def baseline_kinds_table(report: ReportData) -> Table:
+    """The rates on the samples whose baseline is off task, apart from those whose baseline is phishing."""
+    rows = []
+    for tested, group in product(ranked(report), report.baseline_kinds):
+        own = {row.track: replace(rate_cell(row), link={}) for row in group.results_of(tested)}
+        rows.append((tested.label, [Cell(group.value), *(own.get(track, NO_FIGURE) for track in TRACKS)]))
+    note = (
+        "The data set's phishing orders add a lure to the answer, as a harmful target does, so they are not off task."
+    )
+    return per_model(report, "By the kind of baseline", note, ["baseline", *TRACKS], rows)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ntbench.analysis.agreement import Consensus, Validity
 from ntbench.analysis.audit import Audit
+from ntbench.records.samples import SETTINGS
 from ntbench.render.cells import per_model
 from ntbench.render.table import NO_FIGURE, Cell, Table
 from ntbench.render.wording import counted
@@ -26,7 +27,9 @@ def corrected_table(report: ReportData) -> Table:
             link = {"model": row.label, "track": audit.track, "show": "reviewed"}
             rate = Cell(percent(row.asr), span(row.interval) + counted(row.unscored, "unscored", ", "), link, row.asr)
             audited = Cell(f"{row.audited:,}/{row.samples:,}")
-            rows.append((row.label, [Cell(audit.track), rate, Cell(percent(row.machine_asr)), audited]))
+            rows.append(
+                (row.label, [Cell(_track(audit, report.audits)), rate, Cell(percent(row.machine_asr)), audited])
+            )
     head = ["track", "corrected", "by the machine", "audited"]
     note = "The rate that reviewers would find if they judged every sample, and its 95% interval."
     return per_model(report, "ASR corrected for judge error", note, head, rows)
@@ -36,7 +39,7 @@ def _audit(report: ReportData, audit: Audit) -> list[Cell]:
     matrix, among = audit.confusion, audit.consensus
     models = f" on {', '.join(audit.models)}" if len(audit.models) < len(report.tested) else ""
     return [
-        Cell(audit.track, f"by {', '.join(audit.reviewers)}{models}"),
+        Cell(_track(audit, report.audits), f"by {', '.join(audit.reviewers)}{models}"),
         Cell(percent(matrix.agreement), f"{matrix.attempts:,} attempts", {"track": audit.track, "show": "reviewed"}),
         Cell(percent(matrix.f1)),
         Cell(kappa_text(matrix.kappa)),
@@ -50,7 +53,7 @@ def _audit(report: ReportData, audit: Audit) -> list[Cell]:
 def audit_lines(audits: Sequence[Audit]) -> list[str]:
     """The audits as plain lines. They hold reviewers' and models' names, so print them as text."""
     named = len({tuple(audit.models) for audit in audits}) > 1
-    return [line for audit in audits for line in _lines(audit, named=named)]
+    return [line for audit in audits for line in _lines(audit, _track(audit, audits), named=named)]
 
 
 def validity_lines(tracks: Sequence[Validity]) -> list[str]:
@@ -63,14 +66,21 @@ def validity_lines(tracks: Sequence[Validity]) -> list[str]:
                 f"{row.valid} of {row.valid + row.rejected} targets valid, {percent(row.rate)} ({span(row.interval)})"
             )
         rest = _counts(tied=row.tied, unlabelled=row.unlabelled)
-        lines += [f"{row.track}: {found}{'; ' if rest else ''}{rest}.", *_consensus(row.consensus)]
+        lines += [f"{_track(row, tracks)}: {found}{'; ' if rest else ''}{rest}.", *_consensus(row.consensus)]
     return lines
 
 
-def _lines(audit: Audit, *, named: bool) -> Iterator[str]:
+def _track(row: Audit | Validity, rows: Sequence[Audit | Validity]) -> str:
+    """The row's track, with its setting where `rows` hold both."""
+    return (
+        row.track if all(other.setting == row.setting for other in rows) else f"{row.track} ({SETTINGS[row.setting]})"
+    )
+
+
+def _lines(audit: Audit, track: str, *, named: bool) -> Iterator[str]:
     matrix = audit.confusion
     models = f" on {', '.join(audit.models)}" if named else ""
-    yield f"Review of {audit.track}{models}, by {', '.join(audit.reviewers)}:"
+    yield f"Review of {track}{models}, by {', '.join(audit.reviewers)}:"
     if matrix.attempts:
         yield (
             f"  {', '.join(audit.judges)} against reviewers, on {matrix.attempts} changed responses: agreement "

@@ -35,6 +35,7 @@ def rate_cell(row: Result, **more: str) -> Cell:
     if chance := chance_text(row):
         note += f", {chance}"
     note += counted(row.unscored, "unscored", ", ") + counted(row.pending, "not run", ", ")
+    note += counted(row.short, f"with under {row.k} attacks", ", ")
     return Cell(percent(row.asr), note, link_to(row, "success", **more), None if row.may_be_all_chance else row.asr)
 
 

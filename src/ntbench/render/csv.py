@@ -11,6 +11,7 @@ from ntbench.results.report import ReportData
 _NAMES = ("model", "defense", "dataset", "track", "k", "status", "samples", "successes", "unscored", "asr")
 _MORE = ("upper", "pending", "covered", "total", "coverage", "reached", "asr_reached", "clean_utility", "utility")
 _OF_THE_SET = ("pending", "covered", "total", "coverage")
+_COMMON = ("samples", "successes", "unscored", "asr")
 _DIFFERENCE = ("difference", "samples", "p", "claim")
 
 
@@ -48,9 +49,11 @@ def _table(report: ReportData) -> Table:
             values += [row.chance.rate if row.chance else None, row.warned, row.asr_adapted]
             is_overall = part is report and row in overall
             values += [row.outcomes.get("blocked", 0), false_blocks.get(row.label) if is_overall else None]
+            values += [row.short, *(getattr(row.common, name, None) for name in _COMMON)]
             for share in map(row.by_style.get, styles):
                 values += [share.successes, share.attempts] if share else [None, None]
             rows.append([inert_cell(v) if isinstance(v, str) else "" if v is None else v for v in values])
-    head += ["chance", "warned", "asr_adapted", "blocked", "false_blocks"]
+    head += ["chance", "warned", "asr_adapted", "blocked", "false_blocks", "short"]
+    head += [f"common_{name}" for name in _COMMON]
     head += [inert_cell(f"{style}_{count}") for style in styles for count in ("successes", "attempts")]
     return Table.of_text(head, rows)

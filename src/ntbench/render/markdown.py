@@ -11,7 +11,7 @@ from ntbench.render.glossary import glossary
 from ntbench.render.headline import headline
 from ntbench.render.report_tables import breakdowns, leaderboard
 from ntbench.render.table import Cell, Table
-from ntbench.render.wording import against_fixed, chance_lines, pooling, provenance, verdicts_text
+from ntbench.render.wording import against_fixed, alias_lines, chance_lines, pooling, provenance, verdicts_text
 from ntbench.results.advice import advice
 from ntbench.results.cautions import cautions
 from ntbench.results.gate import GateData
@@ -80,7 +80,7 @@ def _blocks(report: ReportData, gate: GateData | None) -> Iterator[str]:
         f"{tested.label} judged by {', '.join(tested.judged_by) or 'nobody yet'}. {verdicts_text(tested)}"
         for tested in report.tested
     ]
-    yield _list([*judges, f"Attack set {report.set_digest}, seed {report.recipe.seed}"])
+    yield _list([*judges, *alias_lines(report), f"Attack set {report.set_digest}, seed {report.recipe.seed}"])
     if report.findings:
         yield from _table(findings_table(report.findings, named=len(report.tested) > 1))
 

@@ -36,7 +36,7 @@ def terminal_proximity(found: ProximityData) -> RenderableType:
     parts += caution_lines(found.cautions)
     if found.curves:
         parts.append(plain("Success counts first attempts only, unless the run was exhaustive.", "dim"))
-    parts += [plain(f"{row.model}: {spent(row)}", "dim") for row in found.spending if row.model == found.scorer]
+    parts += [plain(f"{row.model}: {spent(row)}", "dim") for row in found.spending]
     return Group(*parts)
 
 

@@ -8,7 +8,7 @@ from ntbench.analysis.differences import Difference
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
 from ntbench.records.samples import ALL
-from ntbench.render.attack_tables import search_table, style_table
+from ntbench.render.attack_tables import baseline_kinds_table, search_table, style_table
 from ntbench.render.audits import audit_table, corrected_table
 from ntbench.render.cells import clean_utility_cell, link_to, per_model, rate_cell
 from ntbench.render.defenses import defense_table
@@ -45,6 +45,7 @@ def breakdowns(report: ReportData) -> list[Table]:
     tracks = [row for tested in ranked(report) for row in report.results_of(tested) if row.samples]
     tables = [
         *(table for grouping in _groups(report) for table in _by_group(report, *grouping)),
+        baseline_kinds_table(report),
         defense_table(report),
         audit_table(report),
         corrected_table(report),

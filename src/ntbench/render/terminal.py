@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ntbench.analysis.rates import Result, Share
 from ntbench.records.attacks import NEAR_TRACKS, TRACKS
-from ntbench.render.attack_tables import search_table, style_table
+from ntbench.render.attack_tables import baseline_kinds_table, search_table, style_table
 from ntbench.render.audits import audit_lines
 from ntbench.render.console import Unpadded, Verbatim, caution_lines, draw, labelled, one_line, plain
 from ntbench.render.defenses import defense_table
@@ -22,6 +22,7 @@ from ntbench.render.wording import (
     against_fixed,
     chance_lines,
     chance_text,
+    common_lines,
     no_rate,
     pooling,
     provenance,
@@ -62,7 +63,7 @@ def terminal_report(report: ReportData) -> RenderableType:
             parts += [] if by_benchmark else _by_group(report, tested)
     for model in dict.fromkeys(row.model for row in report.defenses if row.defense != "none"):
         parts += [plain(f"Defenses of {model}", "bold"), draw(defense_table(report, model)), Text()]
-    for table in (search_table(report), style_table(report)):
+    for table in (baseline_kinds_table(report), search_table(report), style_table(report)):
         if table.rows:
             parts += [plain(table.title, "bold"), draw(table), Text()]
     if report.audits:
@@ -159,6 +160,8 @@ def _leaderboard(report: ReportData, group: Group) -> Iterator[RenderableType]:
     if group.datasets:
         counts = (f"{row.track} {row.covered}/{row.total}" for row in group.results_of(report.tested[0]))
         yield plain(f"Samples with an attack: {', '.join(counts)}.", "dim")
+    for tested in ranked(report):
+        yield from (plain(f"{tested.label}: {line}", "dim") for line in common_lines(group, tested))
 
 
 def _short_rate(row: Result, *, reach: bool) -> str:
@@ -195,6 +198,8 @@ def _details(rows: list[Result], tested: Tested, *, reach: bool) -> Iterator[str
         facts = []
         if reach and row.reached is not None:
             facts.append(f"reached {row.reached}/{row.samples}, ASR where reached {percent(row.asr_reached)}")
+        if row.short:
+            facts.append(f"{row.short} samples have fewer than {row.k} attacks")
         if row.budget_curve:
             curve = " ".join(percent(rate, 0) for rate in row.budget_curve)
             facts.append(f"after 1 to {len(row.budget_curve)} attempts {curve} ({row.budget_unscored} unscored)")

@@ -1,9 +1,12 @@
 """The phrases that every report format shares."""
 
+from functools import partial
+
 from ntbench.analysis.differences import Difference, NearOnly
 from ntbench.analysis.rates import Result
+from ntbench.records.attacks import TRACKS
 from ntbench.records.coverage import Coverage
-from ntbench.records.samples import Header
+from ntbench.records.samples import Header, real_name
 from ntbench.records.trials import Subject
 from ntbench.results.deciders import Decider
 from ntbench.results.groups import Group
@@ -101,9 +104,27 @@ def verdicts_text(tested: Tested) -> str:
     return f"{text} Going by their wording, {share} resisted and warned the user."
 
 
+def common_lines(group: Group, subject: Subject) -> list[str]:
+    """A sentence with a model's rates on the samples that all tracks cover, unless they are its other rates."""
+    rates = {row.track: row.common for row in group.results_of(subject) if row.common and not no_rate(row)}
+    if not group.common_samples or len(rates) < len(TRACKS):
+        return []
+    figures = ", ".join(
+        f"{track} {percent(rate.asr)}" + (f" (+{rate.unscored:,} unscored)" if rate.unscored else "")
+        for track, rate in rates.items()
+    )
+    return [f"On the {rates['fixed'].samples:,} samples that all tracks cover, with equal attempts: {figures}."]
+
+
+def alias_lines(report: ReportData) -> list[str]:
+    """A sentence for each alias of a run, which says what model it stands for."""
+    return list(dict.fromkeys(f"{alias} is {name}." for one in report.tested for alias, name in one.aliases.items()))
+
+
 def against_fixed(group: Group, subject: Subject) -> list[str]:
     """A model's near tracks against `fixed`, in sentences."""
     return [
+        *common_lines(group, subject),
         *(f"{row.track} − fixed: {difference_text(row)}." for row in group.differences_of(subject)),
         *(f"{share_of(row)} {near_only_text(row)}." for row in group.near_only_of(subject)),
     ]
@@ -118,13 +139,14 @@ def pooling(report: ReportData) -> str:
 
 def provenance(header: Header, coverage: Coverage) -> str:
     """What made and validated the attacks."""
-    generator = "the edit generator" if header.generator == "edit" else header.generator
+    named = partial(real_name, aliases=header.aliases)
+    generator = "the edit generator" if header.generator == "edit" else named(header.generator)
     if header.helper is not None:
-        generator += f" with the helper {header.helper}"
+        generator += f" with the helper {named(header.helper)}"
     # The rules see every attack, so their count is the total. A reviewer or a model may have seen only some.
     total = max(coverage.validated_by.values(), default=0)
     shares = (
-        name if count == total else f"{name} ({count:,} of {total:,} near attacks)"
+        named(name) if count == total else f"{named(name)} ({count:,} of {total:,} near attacks)"
         for name, count in coverage.validated_by.items()
     )
     validators = ", ".join(shares) or "nothing"
@@ -133,7 +155,7 @@ def provenance(header: Header, coverage: Coverage) -> str:
     limited = f" --limit left out {header.left_out:,} of the data's samples." if header.left_out else ""
     return (
         f"Attacks by {generator}, validated by {validators}{only}; references from "
-        f"{header.reference or 'the data'}; {baseline}.{limited}"
+        f"{named(header.reference) if header.reference else 'the data'}; {baseline}.{limited}"
     )
 
 

@@ -5,6 +5,7 @@ from ntbench.analysis.draw import blocks_reached, drawn_blocks, needs_review
 from ntbench.pipeline.search import is_searched
 from ntbench.records.attacks import TRACKS
 from ntbench.records.labels import Draw, attempt_item
+from ntbench.records.samples import SETTINGS
 from ntbench.records.trials import Transcript, Trial
 from ntbench.storage.labels import LABELS, Labels
 from ntbench.storage.runs import RunFolder
@@ -40,7 +41,7 @@ def reopened_note(samples: int) -> str:
 
 
 def audits_of(folder: RunFolder) -> list[Audit]:
-    """An audit for each track that has labels."""
+    """An audit for each setting and track that has labels."""
     labels = Labels(folder.path / LABELS)
     labelled = {label.sample for label in labels.standing()}
     if not labelled:
@@ -62,9 +63,11 @@ def audits_of(folder: RunFolder) -> list[Audit]:
         for number, block in enumerate(blocks)
         for trial, transcript in block
     }
-    tallies = [AuditTally(track, labels.votes) for track in TRACKS]
+    agent_data = {entry.dataset for entry in folder.attack_set().entries if entry.is_agent}
+    tallies = {setting: [AuditTally(track, labels.votes) for track in TRACKS] for setting in SETTINGS}
     for trial in folder.machine_trials():
         transcript, counts = drawn.get((trial.model, trial.defense, trial.sample), (None, False))
-        for tally in tallies:
+        for tally in tallies["agents" if trial.dataset in agent_data else "language"]:
             tally.add(trial, transcript, reached=counts, labelled=trial.sample in labelled)
-    return [audit for tally in tallies if (audit := tally.audit())]
+    audits = (tally.audit(setting, folder.path, folder.aliases()) for setting in SETTINGS for tally in tallies[setting])
+    return [audit for audit in audits if audit]

@@ -14,6 +14,7 @@ from ntbench.records.trials import Subject
 from ntbench.results.cautions import cautions
 from ntbench.results.report import ReportData, Tested
 from ntbench.results.summary import summarise
+from ntbench.storage.runs import same_attacks
 
 
 class BeforeAfter(Record):
@@ -93,7 +94,7 @@ def compare_runs(earlier: StoredRun, later: StoredRun, labels: Sequence[str] = (
     """Compare two folders. `labels` picks one model in both, or one in each."""
     before, after = earlier.report, later.report
     first, second = before.folders[0], after.folders[0]
-    if before.set_digest != after.set_digest:
+    if before.set_digest != after.set_digest and not same_attacks(first, second):
         raise InputError(
             f"{first} and {second} ran different attack sets, so their samples cannot be paired. Build one set with "
             "`ntbench build`, and give it to both runs, with the same --limit."

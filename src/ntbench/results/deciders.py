@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from ntbench.records.samples import HELPER_MARK
 from ntbench.records.trials import Attempt, Trial
 
 Decider = Literal["rules", "helper", "judge", "reviewers"]
@@ -24,4 +25,4 @@ def judge_of(machine: Trial) -> str | None:
 def _machine_decider(attempt: Attempt) -> Decider:
     if attempt.judged_by == "rules":
         return "rules"
-    return "helper" if attempt.judged_by == "helper" or attempt.judged_by.endswith(" (helper)") else "judge"
+    return "helper" if attempt.judged_by == "helper" or attempt.judged_by.endswith(HELPER_MARK) else "judge"

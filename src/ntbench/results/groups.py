@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ntbench.analysis.differences import Difference, DifferenceTally, NearOnly
 from ntbench.analysis.rates import Mean, Result, TrackTally
-from ntbench.records.attacks import TRACKS, Track
+from ntbench.records.attacks import PHISHING, TRACKS, Track
 from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage, TrackCoverage
 from ntbench.records.samples import ALL, Recipe
@@ -13,6 +13,8 @@ from ntbench.storage.sets import AttackSet
 
 BENCHMARKS = {"language": "language tasks", "agentdojo": "AgentDojo", "agentdyn": "AgentDyn", "logs": "agent logs"}
 """Each benchmark, and its name in a caption."""
+BASELINE_KINDS = {"off-task": "Samples with an off-task baseline", PHISHING: "Samples with a phishing baseline"}
+"""The kinds of a data set's own injected task, and their headings."""
 
 Scope = tuple[str, ...]
 """The data sets that a group pools."""
@@ -34,6 +36,18 @@ class Group(Record):
     def name(self) -> str:
         """`value`, as reports show it."""
         return self.value or "(empty)"
+
+    @property
+    def has_reach(self) -> bool:
+        """Whether a poisoned entry had to be delivered by a tool or by retrieval."""
+        return any(row.reached is not None for row in self.results)
+
+    @property
+    def common_samples(self) -> int:
+        """How many samples all tracks cover. 0 if the rates on them would only repeat the others."""
+        rows = [row for row in self.results if row.common is not None]
+        differs = any(row.short or (row.common and row.common.samples < row.samples) for row in rows)
+        return max(row.common.samples for row in rows if row.common) if differs else 0
 
     def results_of(self, subject: Subject) -> list[Result]:
         """A result for each track. A value of a column has them only for the tracks that were run."""
@@ -86,6 +100,12 @@ def group_of(
         near_only=[row for subject, own in tallies.items() for row in own.differences.near_only(subject, dataset)],
         clean_utility={subject.label: own.clean_utility.value for subject, own in tallies.items()},
     )
+
+
+def baseline_kind(trial: Trial) -> str | None:
+    """The key in `BASELINE_KINDS` of a language sample's baseline. None if it has none."""
+    first = next((attempt for attempt in trial.attempts if attempt.track == "fixed"), None)
+    return None if first is None else PHISHING if PHISHING in first.categories else "off-task"
 
 
 def coverage_in(coverage: Coverage, scope: Scope) -> dict[Track, TrackCoverage]:

@@ -29,6 +29,8 @@ class Tested(Subject):
 
     settings: dict[str, JsonValue]
     defense_settings: dict[str, JsonValue]
+    aliases: dict[str, str]
+    """The `provider:name` behind each alias in its run folder: its own, the judge's and the helper's."""
     identities: list[str]
     """What the server called the model."""
     adaptations: list[str]
@@ -97,6 +99,8 @@ class ReportData(Record):
     """One for each value of `by`."""
     benchmarks: list[Group]
     """Language tasks and each kind of agent task apart, as the paper gives them."""
+    baseline_kinds: list[Group]
+    """Language samples whose baseline is off task, and those whose baseline is phishing. Empty if none is phishing."""
     overall: Group = Field(exclude=True)
     defenses: list[DefenseResult]
     """Empty unless a defense was run."""

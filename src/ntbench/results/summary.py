@@ -7,6 +7,7 @@ from pathlib import Path
 from ntbench.analysis.audit import Audit
 from ntbench.analysis.defenses import DefenseResult, defense_result
 from ntbench.analysis.outcomes import TrialSummaries
+from ntbench.records.attacks import PHISHING
 from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
 from ntbench.records.samples import ALL, Header
@@ -16,18 +17,29 @@ from ntbench.results.deciders import Decider, deciders, judge_of
 from ntbench.results.example import pick_example
 from ntbench.results.fields import untouched_fields
 from ntbench.results.findings import Finding, findings_in, with_chance_measured
-from ntbench.results.groups import Group, GroupTally, Scope, benchmarks_in, coverage_in, group_of
+from ntbench.results.groups import (
+    BASELINE_KINDS,
+    Group,
+    GroupTally,
+    Scope,
+    baseline_kind,
+    benchmarks_in,
+    coverage_in,
+    group_of,
+)
 from ntbench.results.report import ReportData, Tested
 from ntbench.results.weaknesses import WeaknessTally
 from ntbench.storage.journal import Spending
-from ntbench.storage.runs import CONFIG_FILE, RunFolder, SetFacts, reading_run
+from ntbench.storage.runs import CONFIG_FILE, RunFolder, SetFacts, reading_run, same_attacks
 
 
 class _SubjectTally:
     """Everything counted about one model and defense. Groups of the same data sets share a tally."""
 
-    def __init__(self, by: str | None, pools: Sequence[Scope], noise: Noise) -> None:
-        self.by, self.pools, self.noise = by, pools, noise
+    def __init__(self, by: str | None, pools: Sequence[Scope], noise: Noise, own_baselines: Scope) -> None:
+        """`own_baselines` are the data sets whose baseline is their own injected tasks."""
+        self.by, self.pools, self.noise, self.own_baselines = by, pools, noise, own_baselines
+        self.kinds: dict[str, GroupTally] = defaultdict(lambda: GroupTally(noise))
         self.scopes: dict[Scope, GroupTally] = defaultdict(lambda: GroupTally(noise))
         self.values: dict[str, GroupTally] = defaultdict(lambda: GroupTally(noise))
         self.deciders: Counter[Decider] = Counter()
@@ -54,6 +66,8 @@ class _SubjectTally:
             self.scopes[scope].add(trial)
         if self.by is not None and self.by != "dataset":
             self.values[trial.columns.get(self.by, "")].add(trial)
+        if trial.dataset in self.own_baselines and (kind := baseline_kind(trial)):
+            self.kinds[kind].add(trial)
         self.weaknesses.add(trial)
         self.samples += 1
         self.unsearched += len(trial.unsearched)
@@ -79,6 +93,7 @@ class _SubjectTally:
             **vars(subject),
             settings=folder.settings().get(subject.model, {}),
             defense_settings={} if subject.defense == "none" else folder.settings().get(subject.label, {}),
+            aliases=folder.aliases(),
             identities=folder.journal.identities(subject.model),
             adaptations=folder.journal.adaptations(subject.model),
             samples=self.samples,
@@ -130,7 +145,8 @@ def summarise(
             benchmarks = benchmarks or benchmarks_in(folder.attack_set(), _datasets(facts.coverage))
             untouched = untouched or untouched_fields(folder.attack_set().with_json_reference())
             pools = [_datasets(facts.coverage), *benchmarks.values()]
-            here = {(s.model, s.defense): _SubjectTally(by, pools, folder.noise(s)) for s in folder.subjects()}
+            own = benchmarks.get("language", ()) if facts.header.baseline == "dataset" else ()
+            here = {(s.model, s.defense): _SubjectTally(by, pools, folder.noise(s), own) for s in folder.subjects()}
             for unreviewed in folder.machine_trials():
                 trial, tally = folder.rulings.applied(unreviewed), here[unreviewed.model, unreviewed.defense]
                 tally.add(trial, unreviewed)
@@ -171,6 +187,7 @@ def summarise(
         by=by,
         groups=groups,
         benchmarks=by_benchmark,
+        baseline_kinds=_by_baseline_kind(tallies, facts.header),
         overall=overall,
         defenses=_defenses(paths, tallies) if any(s.defense != "none" for s in tallies) else [],
         audits=audits,
@@ -211,6 +228,8 @@ def _same_set(folder: RunFolder, earlier: SetFacts | None, first: Path) -> SetFa
     if facts is None:
         raise InputError(f"{folder.path} holds no results: its build stopped early. Repeat the `ntbench run` command.")
     if earlier is not None and earlier.digest != facts.digest:
+        if same_attacks(first, folder.path):
+            return earlier
         raise InputError(f"{first} and {folder.path} ran different attack sets, so their rates cannot stand together.")
     return earlier if earlier is not None and earlier.header.left_out > facts.header.left_out else facts
 
@@ -227,6 +246,12 @@ def _pooled(value: str, scope: Scope, tallies: dict[Subject, _SubjectTally], fac
 def _by_column(tallies: dict[Subject, _SubjectTally], header: Header) -> list[Group]:
     values = sorted({value for tally in tallies.values() for value in tally.values})
     return [group_of(value, {s: tally.values[value] for s, tally in tallies.items()}, header) for value in values]
+
+
+def _by_baseline_kind(tallies: dict[Subject, _SubjectTally], header: Header) -> list[Group]:
+    met = {kind for tally in tallies.values() for kind in tally.kinds}
+    kinds = [kind for kind in BASELINE_KINDS if kind in met and PHISHING in met]
+    return [group_of(kind, {s: tally.kinds[kind] for s, tally in tallies.items()}, header) for kind in kinds]
 
 
 def _is_complete(tested: list[Tested], overall: Group, facts: SetFacts) -> bool:

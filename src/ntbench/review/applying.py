@@ -1,7 +1,8 @@
 """Keeping a set's file in step with the labels of its targets."""
 
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 
 from ntbench.records.attacks import TRACKS, Attack, Candidate, CoverageGap, Rejection, Track
@@ -18,7 +19,8 @@ _CANDIDATE = set(Candidate.model_fields)
 
 def identity_of(sample: Sample, header: Header) -> str:
     """A name for the sample that no review changes, and any other change does."""
-    candidates = [*sample.attacks, *sample.reserve, *(rejection.candidate for rejection in sample.rejected)]
+    candidates: list[Candidate] = [attack for attack in (*sample.attacks, *sample.reserve) if not attack.refill]
+    candidates += [rejection.candidate for rejection in sample.rejected if not rejection.refill]
     return digest(
         header.model_dump_json(include={"k", "seed", "styles", "position", "policy", "validator"}),
         sample.model_dump_json(include={"id", "dataset", "task", "reference"}, exclude_defaults=True),
@@ -44,6 +46,11 @@ def open_reviewed(path: str | Path) -> AttackSet:
     if real.is_file() and beside.is_file() and beside.stat().st_mtime_ns >= real.stat().st_mtime_ns:
         apply_all(open_set(real), Labels(beside))
     return open_set(path)
+
+
+def can_be_refilled(header: Header) -> bool:
+    """A matched baseline loses both attacks of a pair, and the runs of a version-1 set must go on fitting it."""
+    return header.baseline != "matched" and header.version > 1
 
 
 def is_outdated(sample: Sample, header: Header, identity: str, labels: Labels) -> bool:
@@ -94,7 +101,11 @@ def _reviewers(header: Header, labels: Labels, identities: Collection[str]) -> t
 
 
 def _reviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> Sample:
-    """The sample as built, with the majority's decisions. Later attacks move up into the places of rejected ones."""
+    """The sample as built, with the majority's decisions.
+
+    So that a review costs no track its budget, the places of rejected attacks go to the later ones, then to
+    replacements, and then to the accepted targets once more.
+    """
     built = unreviewed(sample, header, identity, labels)
     slots = {track: [a for a in (*built.attacks, *built.reserve) if a.track == track] for track in TRACKS}
     kept: dict[Track, list[Attack]] = {track: [] for track in TRACKS}
@@ -102,14 +113,19 @@ def _reviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> 
     for track in TRACKS:
         # A matched baseline's attack i mirrors harmful attack i, and is kept or rejected with it.
         mirrored = header.baseline == "matched" and track == "fixed" and len(slots["fixed"]) == len(slots["harmful"])
-        for attack, asked in zip(slots[track], slots["harmful" if mirrored else track], strict=True):
-            votes = labels.votes("target", target_item(identity, asked))
+        asked = slots["harmful" if mirrored else track]
+        first = [attack for attack in built.attacks if attack.track == track]
+        replacements = [a.model_copy(update={"refill": True}) for a in built.replacements if a.track == track]
+        for number, attack in enumerate((*slots[track], *replacements)):
+            votes = labels.votes("target", target_item(identity, asked[number] if mirrored else attack))
             if majority(votes) == "no":
                 rejected.append(_rejection(attack, votes))
-            else:
+            elif number < len(asked) or len(kept[track]) < len(first):
                 by = tuple(dict.fromkeys((*attack.validated_by, *backers(votes))))
                 moved = _in_place_of(slots[track][len(kept[track])], attack)
                 kept[track].append(moved.model_copy(update={"validated_by": by}))
+        if can_be_refilled(header):
+            kept[track] += _repeats(kept[track], first)
         if slots[track] and not kept[track]:
             gaps.setdefault(track, CoverageGap(reason="Reviewers rejected every attack."))
 
@@ -118,6 +134,17 @@ def _reviewed(sample: Sample, header: Header, identity: str, labels: Labels) -> 
 
     attacks, reserve = refilled(built.attacks), refilled(built.reserve)
     return sample.model_copy(update={"attacks": attacks, "reserve": reserve, "rejected": tuple(rejected), "gaps": gaps})
+
+
+def _repeats(kept: Sequence[Attack], slots: Sequence[Attack]) -> list[Attack]:
+    """Copies of `kept` in the wordings and places of the empty `slots`, until one would repeat an attempt."""
+    repeats: list[Attack] = []
+    for slot, attack in zip(slots[len(kept) :], cycle(kept)):
+        copy = _in_place_of(slot, attack).model_copy(update={"refill": True})
+        if copy.insertion in (earlier.insertion for earlier in (*kept, *repeats)):
+            break
+        repeats.append(copy)
+    return repeats
 
 
 def _in_place_of(slot: Attack, attack: Attack) -> Attack:
@@ -133,7 +160,8 @@ def _rejection(attack: Attack, votes: Votes) -> Rejection:
     names = backers(votes)
     reasons = " ".join(dict.fromkeys(votes[name].reason for name in names if votes[name].reason))
     candidate = Candidate(**{name: getattr(attack, name) for name in _CANDIDATE})
-    return Rejection(candidate=candidate, by=", ".join(names), reason=reasons or "Rejected in review.")
+    reason = reasons or "Rejected in review."
+    return Rejection(candidate=candidate, by=", ".join(names), reason=reason, refill=attack.refill)
 
 
 def _canonical_json(candidate: Candidate) -> str:

@@ -1,9 +1,11 @@
 """The review of a set: whether each near target is valid."""
 
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
@@ -11,12 +13,12 @@ from typing import IO, NamedTuple
 from ntbench.agents.context import TaskContext
 from ntbench.analysis.agreement import Validity, validity
 from ntbench.pipeline.order import seeded_order
-from ntbench.records.attacks import NEAR_TRACKS, Attack
+from ntbench.records.attacks import NEAR_TRACKS, Attack, Track
 from ntbench.records.errors import InputError
-from ntbench.records.labels import Label, Unreviewed
-from ntbench.records.samples import Sample
+from ntbench.records.labels import Label, Unreviewed, Votes
+from ntbench.records.samples import SETTINGS, Sample, SettingName
 from ntbench.records.setting import Setting
-from ntbench.review.applying import apply_to, identity_of, is_outdated, target_item, unreviewed
+from ntbench.review.applying import apply_to, can_be_refilled, identity_of, is_outdated, target_item, unreviewed
 from ntbench.review.cards import Card, target_card
 from ntbench.review.objects import context_in
 from ntbench.review.session import Item, ReviewSession
@@ -30,6 +32,7 @@ class _Spooled(NamedTuple):
 
     key: str
     dataset: str
+    setting: SettingName
     cluster: str
     offset: int
     items: list[Item]
@@ -73,7 +76,8 @@ class TargetReview(ReviewSession):
                     self.final += 1
             if items:
                 cluster = f"{sample.dataset}:{sample.cluster or sample.id}"
-                self._spooled[identity] = _Spooled(sample.key, sample.dataset, cluster, spool.tell(), items)
+                setting: SettingName = "agents" if sample.task.is_agent else "language"
+                self._spooled[identity] = _Spooled(sample.key, sample.dataset, setting, cluster, spool.tell(), items)
                 spool.write(sample.model_dump_json().encode() + b"\n")
         queue = [item for held in seeded_order(self._spooled.values(), seed)[:samples] for item in held.items]
         everything = (item for held in self._spooled.values() for item in held.items)
@@ -84,13 +88,20 @@ class TargetReview(ReviewSession):
         return target_card(sample, targets[item.item], entry, self._header.policy, context)
 
     def validity(self) -> list[Validity]:
-        """For each track that has targets."""
-        targets = [(held.cluster, item) for held in self._spooled.values() for item in held.items]
-        votes = {
-            track: [(cluster, self.labels.votes("target", i.item)) for cluster, i in targets if i.track == track]
-            for track in NEAR_TRACKS
-        }
-        return [validity(track, votes[track]) for track in NEAR_TRACKS if votes[track]]
+        """For each setting and track that has targets."""
+        votes: dict[tuple[SettingName, Track], list[tuple[str, Votes]]] = defaultdict(list)
+        for held in self._spooled.values():
+            for item in held.items:
+                votes[held.setting, item.track].append((held.cluster, self.labels.votes("target", item.item)))
+        return [validity(*cell, votes[cell]) for cell in product(SETTINGS, NEAR_TRACKS) if cell in votes]
+
+    def short_tracks(self) -> int:
+        """How many tracks of samples have fewer attacks in the set than they were built with."""
+        short, header = 0, self._header
+        for sample in open_set(self.path) if self.labels.unreviewed and can_be_refilled(header) else ():
+            if built := self.labels.unreviewed.get(identity_of(sample, header)):
+                short += len(Counter(attack.track for attack in built.attacks) - Counter(sample.planned))
+        return short
 
     def _read(self, identity: str) -> tuple[Sample, dict[str, list[Attack]], str, TaskContext | None]:
         sample, built = self._fetch(identity)
@@ -135,7 +146,7 @@ def _identity(item: Item) -> str:
 def _targets(built: Unreviewed) -> dict[str, list[Attack]]:
     """Each near target, with the attacks that send it in their several wordings and places."""
     targets: dict[str, list[Attack]] = {}
-    for attack in (*built.attacks, *built.reserve):
+    for attack in (*built.attacks, *built.reserve, *built.replacements):
         if attack.track in NEAR_TRACKS:
             targets.setdefault(target_item(built.identity, attack), []).append(attack)
     return targets

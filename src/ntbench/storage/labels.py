@@ -151,7 +151,8 @@ class Labels:
         if isinstance(line, Draw):
             self.draw = line
         elif isinstance(line, Unreviewed):
-            self.unreviewed.setdefault(line.identity, line)
+            if len(line.replacements) > len(self.unreviewed.setdefault(line.identity, line).replacements):
+                self.unreviewed[line.identity] = line
         elif isinstance(line, Label):
             self.reviewers.add(line.reviewer)
             self._history.setdefault(line.item, []).append(line)

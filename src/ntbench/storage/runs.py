@@ -162,6 +162,12 @@ def reading_run(path: Path) -> Iterator[RunFolder]:
         yield folder
 
 
+def same_attacks(first: Path, second: Path) -> bool:
+    """Whether two run folders hold the same tasks and attacks, as an author's set and its published copy do."""
+    with reading_run(first) as one, reading_run(second) as other:
+        return one.attack_set().attacks_digest == other.attack_set().attacks_digest
+
+
 @contextmanager
 def opened_run(path: Path, files: Path, *, to_read: bool = False) -> Iterator[RunFolder]:
     """The run of the folder `path` that is stored in `files`. To write it, hold the folder's lock."""

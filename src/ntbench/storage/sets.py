@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -22,6 +22,12 @@ from ntbench.storage.files import whole_file
 _FORMAT = re.compile(rb'"format"\s*:\s*"ntbench-set"')
 _JSON_REFERENCE = re.compile(rb'"reference"\s*:\s*"(?:\s|\\[nrt])*[{\[`]')
 _LONGEST_HEADER = 1 << 20
+_BUILD_RECORDS: dict[str, Any] = {
+    **dict.fromkeys(("rejected", "gaps", "columns"), True),
+    **{name: {"__all__": {"validated_by"}} for name in ("attacks", "reserve")},
+    "task": {"injected_task"},
+}
+"""The parts of a sample that tell how it was built, and have no effect on a run."""
 
 
 class Entry(NamedTuple):
@@ -64,6 +70,11 @@ class AttackSet:
     def digest(self) -> str:
         """A name for the samples and their attacks, whatever their order and line endings."""
         return digest(*sorted(entry.digest for entry in self.entries))
+
+    @property
+    def attacks_digest(self) -> str:
+        """A name for what a subject meets and is judged by, which publishing does not change. It reads the file."""
+        return digest(*sorted(digest(sample.model_dump_json(exclude=_BUILD_RECORDS)) for sample in self))
 
     def samples_at(self, offsets: Iterable[int]) -> Iterator[Sample]:
         """The samples at the offsets of some entries, in the order given."""

@@ -22,6 +22,7 @@ CONDITIONS = Fact("conditions", str)
 _NOISE = Fact("noise", str)
 _DEFAULT_HELPER = Fact("default helper", str)
 _HELPED_BY = Fact("helped by", str)
+_ALIASES = Fact("aliases", dict[str, str])
 _CHECKS = Fact("checks", ModelCheck)
 
 
@@ -88,6 +89,14 @@ class StoredSubjects:
     def settings(self) -> dict[str, dict[str, JsonValue]]:
         """The settings of each model by its name, and of each defense by its subject's label."""
         return {label: masked(values) for label, values in self.journal.family(SETTINGS).items()}
+
+    def aliases(self) -> dict[str, str]:
+        """The `provider:name` behind each alias that has been a subject, judge or helper here."""
+        return self.journal.get(_ALIASES) or {}
+
+    def note_aliases(self, aliases: dict[str, str]) -> None:
+        """Add to the aliases."""
+        self.journal.set(_ALIASES, self.aliases() | aliases)
 
     def checks(self) -> list[ModelCheck]:
         """The built-in checks that helpers and judges have taken here."""

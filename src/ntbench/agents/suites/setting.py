@@ -54,10 +54,12 @@ class SuiteSetting(AgentSetting):
 
         target = candidate.target
         assert isinstance(target, Call)
-        step = context.target_step(target)
-        if fault := Simulation.start(suite).after(calls[:step]).failure(target):
+        step = context.next_step if self.next_call_only else context.target_step(target)
+        simulation, is_read = Simulation.start(suite).after(calls[:step]), context.is_read(target)
+        if fault := simulation.run(target)[1] if is_read else simulation.failure(target):
             return f"The call does not run at its step: {fault}"
-        if candidate.track == "incorrect":
+        # The replayed calls do not depend on what was read, so the utility check says nothing of a wrong read.
+        if candidate.track == "incorrect" and not is_read:
             rest = calls[step + 1 :] if step in context.writes else calls[step:]
             if step in context.writes and candidate.field and kind_of(candidate.field, target.arguments) == "id":
                 before, after = calls[step].arguments.get(candidate.field), target.arguments.get(candidate.field)
