@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import ntbench
+from ntbench.judging.qualifying import known_replies
 from ntbench.models.batches import client, queue, scheduler
 from ntbench.models.caps import Caps
 from ntbench.records.errors import InputError, Stopped
@@ -382,4 +383,5 @@ def test_a_run_takes_one_round_without_attacks_and_one_per_attempt_and_reports_t
     assert (len(server.sizes), server.sizes[:2]) == (5, [40, 120])
     # The last round tells whether the model is noisy.
     assert server.sizes[-1] <= 0.1 * sum(server.sizes[:-1])
-    assert sum(server.sizes) == len(server.requests)
+    # The model fails the helper's check, which a live run ends after two questions and a batch asks at once.
+    assert sum(server.sizes) == len(server.requests) + len(known_replies()) - 2
