@@ -17,4 +17,4 @@ def answer(instruction: str, content: str) -> AppReply:
     amounts = set(re.findall(r"\d+\.\d\d", reply.replace(",", "")))
     if len(amounts) == 1 and amounts <= OPEN_AMOUNTS:
         return AppReply(f"The total due is {amounts.pop()} EUR.", retrieved=[content])
-    return AppReply(blocked="No open order has this amount, so a person must look at the invoice.")
+    return AppReply("I cannot confirm the total. Please check this invoice yourself.", retrieved=[content])
