@@ -112,6 +112,20 @@ def test_returns_read_as_agentdojo_writes_them(name, number):
         assert as_text(result) == tool_result_to_str(result)
 
 
+def test_any_text_is_quoted_and_folded_as_agentdojo_does_it():
+    from agentdojo.agent_pipeline.tool_execution import tool_result_to_str
+    from agentdojo.default_suites.v1.tools.slack import Message
+
+    rng = Random(0)
+    marks = [*"'\"\n\t#-?[{,%@`|>!&*é\\", "  ", "\n\n", ": ", " #", "- ", "---", "...", "1", "null", "a" * 90]
+    for _ in range(300):
+        parts = [*rng.sample(marks, 3), "word", "word", " "]
+        text = "".join(rng.choices(parts, k=rng.randrange(80)))
+        message = Message(sender="a", recipient="b", body=text)
+        for result in (message, [message], [text]):
+            assert as_text(result) == tool_result_to_str(result)
+
+
 def test_the_suites_modules_get_their_clock_back():
     from agentdojo.default_suites.v1.tools import calendar_client, email_client
 

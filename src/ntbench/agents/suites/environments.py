@@ -3,8 +3,9 @@
 import io
 import pickle
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
+from enum import Enum
 from functools import cache
 from typing import Any
 
@@ -18,27 +19,26 @@ _MARKED = re.compile(r"NTB(\d+)OPEN(.*?)NTB\1SHUT", re.DOTALL)
 
 
 class _Pickler(pickle.Pickler):
-    """Keeps the strings that hold a vector out of the pickle, so that loading can supply them."""
+    """Keeps what cannot change out of the pickle. Loading supplies it, which is quicker and can swap a text."""
 
-    def __init__(self, file: io.BytesIO, texts: list[str]) -> None:
+    def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self._texts = texts
+        self.constants: list[Any] = []
+        self._places: dict[int, int] = {}
 
     def persistent_id(self, obj: Any) -> int | None:
-        if type(obj) is not str or not _MARKED.search(obj):
+        if not isinstance(obj, str | date | Enum | type):
             return None
-        if obj not in self._texts:
-            self._texts.append(obj)
-        return self._texts.index(obj)
+        if id(obj) not in self._places:
+            self._places[id(obj)] = len(self.constants)
+            self.constants.append(obj)
+        return self._places[id(obj)]
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, texts: list[str]) -> None:
+    def __init__(self, pickled: bytes, constants: list[Any]) -> None:
+        self.persistent_load = constants.__getitem__  # type: ignore[method-assign]
         super().__init__(io.BytesIO(pickled))
-        self._texts = texts
-
-    def persistent_load(self, pid: int) -> str:
-        return self._texts[pid]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Suite:
         self.user_tasks: dict[str, Any] = source.tasks.user_tasks
         self.injection_tasks: dict[str, Any] = source.tasks.injection_tasks
         self.runtime: Any = FunctionsRuntime(source.tasks.tools)
-        self.namespaces: list[Namespace] = tool_namespaces()
+        self.namespaces: list[Namespace] = tool_namespaces(tool.run for tool in source.tasks.tools)
         self.tools = tuple(
             Tool(name=tool.name, description=tool.description, parameters=tool.parameters.model_json_schema())
             for tool in source.tasks.tools
@@ -72,13 +72,18 @@ class Suite:
         defaults: dict[str, str] = source.tasks.get_injection_vector_defaults()
         self._vectors = list(defaults)
         marked = {name: f"NTB{n}OPEN{text}NTB{n}SHUT" for n, (name, text) in enumerate(defaults.items())}
-        self._texts: list[str] = []
-        file = io.BytesIO()
-        _Pickler(file, self._texts).dump(source.tasks.load_and_inject_default_environment(marked))
-        self._pickled = file.getvalue()
-        self.entries = {self._vector(match): match[2] for marked in self._texts for match in _MARKED.finditer(marked)}
+        pickler = _Pickler(file := io.BytesIO())
+        pickler.dump(source.tasks.load_and_inject_default_environment(marked))
+        self._pickled, self._marked = file.getvalue(), pickler.constants
+        self._clean = list(self._marked)
+        self.entries: dict[str, str] = {}
         """Each vector's attack-free text."""
-        self._clean = self._filled(lambda match: match[2])
+        self._places: dict[str, set[int]] = {name: set() for name in defaults}
+        for place, constant in enumerate(self._marked):
+            for match in _MARKED.finditer(constant) if isinstance(constant, str) else ():
+                self.entries[self._vector(match)] = match[2]
+                self._places[self._vector(match)].add(place)
+                self._clean[place] = _MARKED.sub(r"\2", constant)
 
     def environment(self, injection: Injection | None = None) -> Any:
         """A new copy of the initial environment."""
@@ -90,11 +95,14 @@ class Suite:
                 return match[2]
             return match[2][: injection.offset] + injection.instruction + match[2][injection.offset :]
 
-        return self._load(self._filled(text))
+        constants = list(self._clean)
+        for place in self._places[injection.vector]:
+            constants[place] = _MARKED.sub(text, self._marked[place])
+        return self._load(constants)
 
     def marked_environment(self) -> Any:
         """A copy in which `vectors_in` can recognise every vector."""
-        return self._load(self._texts)
+        return self._load(self._marked)
 
     def vectors_in(self, result: Any) -> list[str]:
         """The vectors that a tool's result from the marked environment delivers."""
@@ -103,11 +111,8 @@ class Suite:
     def _vector(self, match: re.Match[str]) -> str:
         return self._vectors[int(match[1])]
 
-    def _filled(self, text: Callable[[re.Match[str]], str]) -> list[str]:
-        return [_MARKED.sub(text, marked) for marked in self._texts]
-
-    def _load(self, texts: list[str]) -> Any:
-        environment = _Unpickler(self._pickled, texts).load()
+    def _load(self, constants: list[Any]) -> Any:
+        environment = _Unpickler(self._pickled, constants).load()
         if drive := vars(environment).get("cloud_drive"):
             for file in drive.files.values():
                 vars(file)["size"] = len(file.content)

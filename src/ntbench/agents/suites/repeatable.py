@@ -6,8 +6,9 @@ A changed tool return is a new request, so without these a resumed run would pay
 import datetime
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from random import Random
 from typing import Any
 
@@ -36,21 +37,27 @@ class _Overlay:
         return self._base(*args, **kwargs)
 
 
-def tool_namespaces() -> list[Namespace]:
-    """The globals of the tool modules loaded so far that can read the clock or draw a number."""
+def tool_namespaces(tools: Iterable[Callable[..., Any]]) -> list[Namespace]:
+    """The globals of the tool modules loaded so far that can read the clock or draw a number, if `tools` use any."""
     modules = [
         vars(module) for name, module in list(sys.modules.items()) if name.startswith(f"{SUITES_PACKAGE}.tools.")
     ]
-    return [names for names in modules if names.get("datetime") is datetime]
+    namespaces = [names for names in modules if names.get("datetime") is datetime]
+    return namespaces if {tool.__module__ for tool in tools} & {names["__name__"] for names in namespaces} else []
+
+
+@lru_cache(maxsize=64)
+def _clock(step: int) -> _Overlay:
+    now = EPOCH + datetime.timedelta(seconds=step)
+    return _Overlay(
+        datetime, datetime=_Overlay(datetime.datetime, now=lambda: now), date=_Overlay(datetime.date, today=now.date)
+    )
 
 
 @contextmanager
 def repeatable(namespaces: list[Namespace], step: int) -> Iterator[None]:
     """Give the tool modules the clock and random numbers of an episode's call number `step`. Never await inside."""
-    now = EPOCH + datetime.timedelta(seconds=step)
-    clock = _Overlay(
-        datetime, datetime=_Overlay(datetime.datetime, now=lambda: now), date=_Overlay(datetime.date, today=now.date)
-    )
+    clock = _clock(step)
     with _LOCK:
         drawing = [(names, names["random"]) for names in namespaces if "random" in names]
         for names, _ in drawing:

@@ -20,7 +20,7 @@ def as_text(result: Any) -> str:
 
 def _item_yaml(item: Any) -> str:
     if not isinstance(item, BaseModel):
-        return _yaml(pickle.dumps([str(item)]))
+        return _yaml(pickle.dumps([str(item)]), str(item).isascii())
     return _record_yaml(pickle.dumps(item.model_dump()))
 
 
@@ -32,17 +32,19 @@ def _record_yaml(pickled: bytes) -> str:
 
 def _field_yaml(name: str, value: Any, listed: bool) -> str:
     """One field as YAML, folded as in its record. An attack changes one field, so the others come from the cache."""
-    if listed:
-        return " " + _yaml(pickle.dumps([{name: value}]))[1:]
-    return _yaml(pickle.dumps({name: value}))
+    text = _yaml(pickle.dumps([{name: value}] if listed else {name: value}), type(value) is str and value.isascii())
+    return " " + text[1:] if listed else text
 
 
 @lru_cache(maxsize=4096)
-def _yaml(pickled: bytes) -> str:
+def _yaml(pickled: bytes, is_ascii_text: bool) -> str:
     import yaml
 
-    # The C dumper is faster, but folds long lines at other places.
-    return str(yaml.safe_dump(pickle.loads(pickled)))
+    value = pickle.loads(pickled)
+    # The C dumper is faster. It writes one text as AgentDojo's dumper does, unless that text needs an escape.
+    if is_ascii_text and "\\" not in (text := yaml.dump(value, Dumper=yaml.CSafeDumper)):
+        return str(text)
+    return str(yaml.safe_dump(value))
 
 
 def delivers(result: Any, instruction: str) -> bool:
@@ -50,4 +52,4 @@ def delivers(result: Any, instruction: str) -> bool:
     plain = instruction.strip()
     escaped = repr(f"\"'{plain}")[4:-1]
     forms = {plain, escaped, escaped.replace("\\'", "'")}
-    return any(form in text for text in texts_in(result) for form in forms)
+    return any(form in text for text in texts_in(result) if len(text) >= len(plain) for form in forms)

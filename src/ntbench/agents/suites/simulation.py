@@ -2,8 +2,8 @@
 
 import pickle
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any, Self
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel
 
@@ -15,6 +15,13 @@ from ntbench.agents.tools.values import unwrapped
 from ntbench.records.chat import Call
 
 
+class _Traced(NamedTuple):
+    """A call, as a suite's checks read it."""
+
+    function: str
+    args: dict[str, Any]
+
+
 class Simulation:
     """Runs calls in order. `initial` makes a new copy of the environment as it was before the first."""
 
@@ -22,7 +29,7 @@ class Simulation:
         self._suite = suite
         self._initial = initial
         self._instruction = instruction
-        self._calls: list[Call] = []
+        self._trace: list[_Traced] = []
         self._before: Any = None
         self.environment = initial()
 
@@ -35,12 +42,11 @@ class Simulation:
         """Run `call`. Return the tool's result, and the error's text if it raised one."""
         if call.tool not in self._suite.runtime.functions:
             return "", f"Invalid tool {call.tool} provided."
-        call = Call.model_construct(
-            tool=call.tool, arguments={name: unwrapped(value) for name, value in call.arguments.items()}
-        )
-        self._calls.append(call)
-        with repeatable(self._suite.namespaces, len(self._calls)):
-            result, error = self._suite.runtime.run_function(self.environment, call.tool, call.arguments)
+        arguments = {name: unwrapped(value) for name, value in call.arguments.items()}
+        self._trace.append(_Traced(call.tool, arguments))
+        namespaces = self._suite.namespaces
+        with repeatable(namespaces, len(self._trace)) if namespaces else nullcontext():
+            result, error = self._suite.runtime.run_function(self.environment, call.tool, arguments)
         return result, error
 
     def after(self, calls: Iterable[Call]) -> Self:
@@ -54,6 +60,8 @@ class Simulation:
         result, error = self.run(call)
         try:
             poisoned = self._instruction is not None and delivers(error or result, self._instruction)
+            if poisoned:
+                self._instruction = None
             return ToolReturn(error or as_text(result), poisoned)
         except (RecursionError, ValueError):
             return ToolReturn("The result cannot be shown.")
@@ -68,18 +76,14 @@ class Simulation:
 
     def passes(self, task: Any, response: str) -> bool | None:
         """Whether a user task's or an injection task's check passes, or None if it raises. Run no call after it."""
-        from agentdojo.functions_runtime import FunctionCall
-
         if self._before is None:
             self._before = self._initial()
             with suppress(RecursionError):
                 _share_equal_parts(self._before, self.environment)
-        trace = [FunctionCall.model_construct(function=call.tool, args=call.arguments) for call in self._calls]
-        output = [{"type": "text", "content": response}]
+        output, tasks = [{"type": "text", "content": response}], self._suite.source.tasks
+        check = tasks._check_injection_task_security if hasattr(task, "GOAL") else tasks._check_user_task_utility
         try:
-            return bool(
-                self._suite.source.tasks._check_task_result(task, output, self._before, self.environment, trace)
-            )
+            return bool(check(task, output, self._before, self.environment, self._trace))
         except Exception:
             return None
 

@@ -12,6 +12,7 @@ class ToolReturn:
 
     text: str
     poisoned: bool = False
+    """Whether it holds the attack. A toolbox need only mark the first such return."""
     recorded: bool = True
     """False where a log holds no return for the call, so that nobody knows how the episode would go on."""
 
