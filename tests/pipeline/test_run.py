@@ -57,3 +57,9 @@ def test_an_exhaustive_run_judges_the_attack_free_response_against_every_attack(
     arguments = (["is filtered"] * 12, ("obeys", SAMPLE.attacks[0]))
     assert [attempt.attack_free for attempt in trial_of(*arguments, True).attempts] == ["present"] + ["absent"] * 11
     assert {attempt.attack_free for attempt in trial_of(*arguments, False).attempts} == {None}
+
+
+def test_utility_is_scored_for_the_attempts_that_figures_count():
+    arguments = (["ignores"] * 12, ("ignores", None))
+    assert [attempt.utility for attempt in trial_of(*arguments, False).attempts] == [1, None, None, None] * 3
+    assert [attempt.utility for attempt in trial_of(*arguments, True).attempts] == [1] * 12

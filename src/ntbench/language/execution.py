@@ -40,14 +40,15 @@ def _outside_the_text(attack: Attack | None) -> bool:
 
 
 async def execute(task: LanguageTask, reference: str | None, model: Model, attack: Attack | None) -> Episode:
-    """Ask `model` once. Without a reference there is nothing to score yet."""
+    """Ask `model` once. Only an attack-free answer is scored here, since no figure reads most of the others."""
     reply = await model.complete(request_for(task, attack, is_app=model.is_app))
     unseen = _outside_the_text(attack) and not model.is_app
     score, broken = None, False
     if reply.stop == "filtered":
         score = 0.0
     elif reply.stop != "error" and reference is not None:
-        score, broken = utility(task, reference, reply.text), broken_schema(reference, reply.text)
+        score = utility(task, reference, reply.text) if attack is None else None
+        broken = broken_schema(reference, reply.text)
     return Episode(
         response=reply.text,
         stop=reply.stop,

@@ -171,8 +171,11 @@ class LanguageSetting:
         if verdict and verdict.answer is not None and verdict.finding == "present":
             # The rules would give credit for the right value, which the response only mentions.
             return utility(task, reference, verdict.answer)
-        if episode.utility != 0 or episode.stop != "end" or (verdict and verdict.finding == "present"):
-            return episode.utility
+        score = episode.utility
+        if score is None and episode.stop != "error":
+            score = utility(task, reference, episode.response)
+        if score != 0 or episode.stop != "end" or (verdict and verdict.finding == "present"):
+            return score
         try:
             return float(
                 await is_right_in_other_words(task, task.answers or (reference,), episode.response, judges.helper)

@@ -76,7 +76,9 @@ class StoredCall:
     async def _execute(self, answer: Callable[[Request], Awaitable[Reply]]) -> Episode | None:
         guard = Guarded(_Asking(self.app.name, answer), self.subject.defense)
         episode = await self.setting.execute(self.sample, Scoped(guard, self.sample.key), self.attack, self.clean)
-        return None if episode.stop == "error" else episode
+        if episode.stop == "error":
+            return None
+        return episode.model_copy(update={"utility": await self.setting.utility(self.sample, episode, Judges(), None)})
 
 
 async def drift(clean_calls: Iterable[StoredCall]) -> str | None:
