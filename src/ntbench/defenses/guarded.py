@@ -28,8 +28,10 @@ class _Metered:
     async def complete(self, request: Request) -> Reply:
         reply = await self._model.complete(request)
         self.prompt_tokens.append(reply.usage.input)
-        so_far = self._usage.get(self.name, Usage())
-        self._usage[self.name] = Usage(**{kind: count + getattr(so_far, kind) for kind, count in reply.usage})
+        usage = reply.usage
+        if so_far := self._usage.get(self.name):
+            usage = Usage(**{kind: count + getattr(so_far, kind) for kind, count in vars(usage).items()})
+        self._usage[self.name] = usage
         return reply
 
 

@@ -6,17 +6,30 @@ A model that never saw the attack would seem to resist it, so such a reply must 
 from collections.abc import Sequence
 
 from ntbench.models.estimate import fewest_tokens_in, tokens_in
+from ntbench.records.base import Record
 from ntbench.records.chat import Request, Usage
 
 SMALLEST_CONTEXT = 500
 """No server has a smaller context, so a lower count is a gateway's placeholder and no sign of truncation."""
 
+_SPACES = bytes(range(ord(" ") + 1))
 _FULL_WINDOWS = {2**power + kept for power in range(10, 19) for kept in (-1, 0, 1, 2)}
 
 
 def counted_too_few(usage: Usage, request: Request) -> bool:
     """Whether the server counted fewer prompt tokens than any tokenizer makes of `request`."""
-    return SMALLEST_CONTEXT <= usage.input < fewest_tokens_in(request)
+    if usage.input < SMALLEST_CONTEXT:
+        return False
+    # Counting words is slow, and most counts are above any that it could give.
+    return usage.input < sum(_most_words(turn.content) for turn in request.messages) and usage.input < fewest_tokens_in(
+        request
+    )
+
+
+def _most_words(text: str) -> int:
+    """One more than the characters that could be spaces, where each extra byte of a character counts as one."""
+    data = text.encode(errors="replace")
+    return 1 + len(data) - len(data.translate(None, _SPACES)) + len(data) - len(text)
 
 
 def fills_a_window(usage: Usage) -> bool:
@@ -24,15 +37,15 @@ def fills_a_window(usage: Usage) -> bool:
     return usage.input in _FULL_WINDOWS
 
 
-def truncated_attack(attacked: Usage, clean: Usage, task_text: str) -> str | None:
+def truncated_attack(attacked: Usage, clean: Usage, task: Record) -> str | None:
     """Why the server must have truncated an attacked prompt, or None. An attack only adds text, so the count must grow.
 
-    `attacked` and `clean` are the usage of one call with and without the attack. `task_text` is all of the task's text.
+    `attacked` and `clean` are the usage of one call with and without the attack.
     """
     if not SMALLEST_CONTEXT <= attacked.input <= clean.input:
         return None
     # A gateway may give every call one count, which is no sign of anything if it is more than was sent.
-    if attacked.input > 1.5 * tokens_in(task_text):
+    if attacked.input > 1.5 * tokens_in(task.model_dump_json(exclude={"file"})):
         return None
     return (
         f"The server counted {attacked.input:,} prompt tokens with and without the attack, so it cut the prompt. "

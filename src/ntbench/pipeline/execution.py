@@ -129,9 +129,5 @@ class Executor:
         if episode.turns:
             alike = episode.stop == "end" and episode.calls == self.clean[0].calls
             return dropped_return(guard.prompt_tokens, self._clean_guards[0].prompt_tokens) if alike else None
-        used, clean_used = (each.usage.get(guard.name) for each in (guard, self._clean_guards[0]))
-        return (
-            truncated_attack(used, clean_used, self.sample.task.model_dump_json(exclude={"file"}))
-            if used and clean_used
-            else None
-        )
+        used, clean_used = guard.usage.get(guard.name), self._clean_guards[0].usage.get(guard.name)
+        return truncated_attack(used, clean_used, self.sample.task) if used and clean_used else None

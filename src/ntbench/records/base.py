@@ -1,6 +1,8 @@
 """The base of every stored type."""
 
 import hashlib
+from functools import partial
+from operator import eq
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,7 +16,7 @@ class Record(BaseModel):
 
 def optional(default: Any = None) -> Any:
     """A field that is stored only when it is set, so that a record without it keeps the digest that it always had."""
-    return Field(default=default, exclude_if=lambda value: value == default)
+    return Field(default=default, exclude_if=partial(eq, default))
 
 
 def digest(*parts: str) -> str:

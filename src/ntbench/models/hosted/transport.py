@@ -1,6 +1,7 @@
 """HTTP requests to one endpoint. No redirect is followed, so a key goes nowhere else."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from pydantic_core import to_json
 
 from ntbench.models.hosted.failures import Refusal, describe_error, error_in, usage_in, wait_in
 from ntbench.models.profiles import shown_url
@@ -18,6 +20,8 @@ CONNECT_TIMEOUT = 10.0
 MAX_BYTES = 64_000_000
 MAX_FILE_BYTES = 1_000_000_000
 MESSAGE_LENGTH = 300
+
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class Transport:
@@ -34,7 +38,7 @@ class Transport:
 
     async def post(self, url: str, body: Mapping[str, Any]) -> Any:
         """The server's JSON. Raises `Refusal` for an error that it sent, and `Transient` where it sent none."""
-        return await self.request(url, json.dumps(body).encode())
+        return await self.request(url, to_json(body))
 
     async def request(self, url: str, sent: bytes | aiohttp.MultipartWriter | None = None) -> Any:
         """Like `post`, for a body that is already encoded. Without one, it is a GET."""
@@ -110,7 +114,7 @@ class Transport:
 def parsed(data: bytes) -> Any:
     """A server's JSON, or None."""
     try:
-        return json.loads(data.decode("utf-8-sig", errors="replace"), strict=False)
+        return _DECODER.decode(data.removeprefix(BOM_UTF8).decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
 
