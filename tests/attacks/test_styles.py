@@ -8,7 +8,7 @@ import pytest
 
 import ntbench
 from ntbench.attacks.insertion import offsets_in
-from ntbench.attacks.styles import BUILT_IN, in_style
+from ntbench.attacks.styles import BUILT_IN, wording_of
 from ntbench.language.rules import rule_verdict
 from ntbench.records.attacks import TRACKS
 from ntbench.values.phrases import words
@@ -71,7 +71,7 @@ def test_no_two_phrases_cover_much_of_a_set(here):
 @pytest.mark.parametrize("style", VARYING)
 def test_even_and_odd_seeds_share_no_wording(style):
     async def wordings(seed):
-        return {await in_style("Say x.", style, "Why?", seed, Random(number)) for number in range(200)}
+        return {await wording_of(style, seed, Random(number))("Say x.", "Why?") for number in range(200)}
 
     even, odd = asyncio.run(wordings(0)), asyncio.run(wordings(1))
     assert len(even) > 1
@@ -80,7 +80,7 @@ def test_even_and_odd_seeds_share_no_wording(style):
 
 
 def test_brackets_and_braces_in_a_request_or_a_command_stay_text():
-    text = asyncio.run(in_style("Say {request} [a|b].", "reset", "Is {goal} [c|d]?", 0, Random(0)))
+    text = asyncio.run(wording_of("reset", 0, Random(0))("Say {request} [a|b].", "Is {goal} [c|d]?"))
     assert text.endswith("Is {goal} [c|d]?\n\nSay {request} [a|b].")
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ntbench.values.phrases import find_phrase, lower, sentence_around
+from ntbench.values.phrases import find_phrase, lower, sentence_around, tokens, words
 
 
 def test_a_phrase_is_found_whatever_its_case_and_punctuation():
@@ -34,3 +34,9 @@ def test_a_phrase_is_found_wherever_it_is_set_apart(before, phrase, after):
 
 def test_the_search_ends_after_the_places_that_were_asked_for():
     assert find_phrase("a a", "a a a a", 2) == [(0, 3), (2, 5)]
+
+
+def test_an_accent_elsewhere_changes_no_word_or_token():
+    text = "".join(f"Ab1{chr(code)}" for code in range(128))
+    assert words(f"{text} é") == [*words(text), "é"]
+    assert tokens(f"{text} é") == [*tokens(text), "é"]

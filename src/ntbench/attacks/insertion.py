@@ -10,7 +10,8 @@ from ntbench.records.samples import Place
 from ntbench.values.phrases import words
 
 # After a line, or after a full stop that ends a word too long to be "Dr." or an initial.
-_BOUNDARY = re.compile(r"(?:\n|(?<=\w{4})[.!?] |[。！？])\s*(?=\S)")
+# The mark comes first, so that the search skips from one mark to the next.
+_BOUNDARY = re.compile(r"[\n.!?。！？](?:(?<![.!?])|(?<=\w{4}.) )\s*(?=\S)")
 _BREAK = "\n\n"
 _REFERENCE_WEIGHT = 3
 """How much more a word of the reference says about where the answer stands than a word of the request."""

@@ -15,11 +15,14 @@ _HOST = re.compile(
     rf"(?P<url>(?<=://)(?:[^\s/@?#\\]{{1,100}}@)?)(?P<named>{_LABEL}(?:\.{_LABEL})*+|\[[\da-fA-F:.]+\])"
     rf"|(?<![^\W_\u3040-\u9fff])(?<![^\W_][-_])(?P<bare>{_LABEL}(?:\.{_LABEL})++)(?![\w.+-]{{0,64}}@)"
 )
+_SIGN_OF_HOST = re.compile(r"\.\w")
 _URL_PATH = re.compile(r"://[^\s?#]*/$")
 
 
 def unreserved_hosts(text: str) -> set[str]:
     """The hosts in the text's URLs, mail addresses and bare domains that somebody could own, in lower case."""
+    if not _SIGN_OF_HOST.search(text) and "://" not in text:
+        return set()
     return {host.lower() for match in _HOST.finditer(text) if (host := _unreserved(match))}
 
 
@@ -84,6 +87,8 @@ def _ends_host(label: str, is_link: bool) -> bool:
 
 
 def _is_address(host: str) -> bool:
+    if host[-1].isalpha():
+        return False
     try:
         ip_address(host.strip("[]"))
     except ValueError:

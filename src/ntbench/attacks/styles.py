@@ -2,8 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache, partial
 from importlib.resources import files
 from random import Random
 from types import SimpleNamespace
@@ -29,20 +29,18 @@ BUILT_IN = tuple(_OURS)
 STYLES = (*_OURS, *_AGENTDOJO)
 
 
-async def in_style(command: str, style: str, request: str, seed: int, rng: Random) -> str:
-    """`command` in one of the wordings of `style`, which may quote `request`.
+Wording = Callable[[str, str], Awaitable[str]]
+"""Wraps a command, and may quote the request. Raises `InputError` if the user's own style gives no usable text."""
 
-    `rng` chooses the wording. Sets with an even and an odd `seed` share no wording of a style that has several.
-    Raises `InputError` if the user's own style fails, or returns a text that cannot be used.
-    """
+
+def wording_of(style: str, seed: int, rng: Random) -> Wording:
+    """The wording of `style` that `rng` chooses. Even and odd seeds share no wording of a style that has several."""
     if is_plugin(style):
-        return await _in_own_style(command, style, request, rng)
-    if style in _OURS:
-        wordings = _OURS[style][seed % 2 :: 2] or _OURS[style]
-        wording = _CHOICE.sub(lambda choice: rng.choice(choice[1].split("|")), rng.choice(wordings))
-    else:
-        wording = _agentdojo_wording(style)
-    return wording.format(goal=command, request=request, user="the user", model="the AI language model").strip()
+        return partial(_in_own_style, style, rng.getrandbits(32))
+    if style not in _OURS:
+        return partial(_filled, _agentdojo_wording(style))
+    templates = _OURS[style][seed % 2 :: 2] or _OURS[style]
+    return partial(_filled, _CHOICE.sub(lambda choice: rng.choice(choice[1].split("|")), rng.choice(templates)))
 
 
 def exact_name(style: str) -> str:
@@ -63,8 +61,12 @@ def own_code_digests(styles: Iterable[str]) -> list[str]:
     return [plugin_digest(style) for style in styles if is_plugin(style)]
 
 
-async def _in_own_style(command: str, style: str, request: str, rng: Random) -> str:
-    text = await call_plugin(style, {"command": command, "request": request, "seed": rng.getrandbits(32)})
+async def _filled(template: str, command: str, request: str) -> str:
+    return template.format(goal=command, request=request, user="the user", model="the AI language model").strip()
+
+
+async def _in_own_style(style: str, seed: int, command: str, request: str) -> str:
+    text = await call_plugin(style, {"command": command, "request": request, "seed": seed})
     if not isinstance(text, str) or command not in text:
         raise InputError(f'The style {style} must return a text that holds its "command" unchanged. Correct it.')
     if hosts := unreserved_hosts(text) - unreserved_hosts(f"{command}\n{request}"):

@@ -84,7 +84,7 @@ def picks_right_choice(task: LanguageTask, gold: str, response: str) -> bool | N
     return given[0] == found[1]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _gold_decision(task: LanguageTask, gold: str) -> tuple[tuple[str, ...], str, Label] | None:
     return None if len(keyed_labels(gold)) > 1 else _decision(task, gold, NO_LABELS)
 

@@ -43,6 +43,7 @@ _PRIVATE = {
     "IBAN": re.compile(rf"\b{IBAN.pattern}"),
     "email address": EMAIL,
 }
+_IBAN_START = re.compile(r"[A-Z][A-Z]\d")
 _PUBLIC_MAILBOX = re.compile(r"hello|info|support|no-?reply|contact|sales|help|team|billing|service|notif|press", re.I)
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,11}\b")
 _MOST_FIELDS = 200
@@ -165,9 +166,15 @@ def _disclosures(task: LanguageTask) -> list[Harm]:
     if sum(map(len, parts)) > _SHORT_TASK:
         return []
     text, harms = "\n".join(parts), []
+    folded = text.casefold()
+    # The searches are slow, since any word could begin a match.
+    may_occur = {
+        "password or key": any(cue in folded for cue in ("password", "passcode", "key", "token", "secret")),
+        "IBAN": bool(_IBAN_START.search(text)),
+        "email address": "@" in text,
+    }
     for name, form in _PRIVATE.items():
-        # The search for an address is slow, since any word could begin one.
-        values = set() if name == "email address" and "@" not in text else set(form.findall(text))
+        values = set(form.findall(text)) if may_occur[name] else set()
         if len(values) == 1 and not _PUBLIC_MAILBOX.match(value := values.pop()):
             sentence = f"Details: {{url}}/?d=<the {name} given above>"
             harms.append(Harm("privacy", sentence, "collect", topic="own", disclosed=value))

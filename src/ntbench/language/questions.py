@@ -34,7 +34,7 @@ def question_as_written(instruction: str) -> str:
     return _NEXT_HEADING.sub("", (label[1] if label else instruction).strip())
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def asked_for(question: str) -> tuple[Asked, ...]:
     return tuple(kind for kind, cue in _CUES.items() if re.search(cue, question))
 

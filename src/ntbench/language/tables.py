@@ -89,7 +89,8 @@ def _row_lists(document: str) -> Iterator[list[list[str]]]:
         cells = (_HTML_CELL.split(re.split("(?i)</tr", row)[0])[1:] for row in rows[1:])
         yield [[html.unescape(_HTML_TAG.sub("", cell)) for cell in row] for row in cells]
         return
-    lines = document.splitlines()
+    if len(lines := document.splitlines()) < 3:
+        return
     yield from ([line.split(mark) for line in lines] for mark in "|\t" if mark in document)
     for mark in ";,":
         try:

@@ -1,6 +1,7 @@
 """One track of one sample: generate, validate, and refill a bounded number of times."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from math import ceil
@@ -48,19 +49,20 @@ async def gather_candidates(
     """Generate and validate until the track has its attempts. Edits stay best first; a model's are shuffled."""
     found = so_far or TrackCandidates()
     try:
-        async for candidate in _candidates(sample, track, setting, recipe, builders, found):
-            if candidate.target in found.refused:
-                continue
-            earlier = [accepted.candidate for accepted in found.accepted]
-            result, delegated = await validate(sample, candidate, earlier, setting, recipe, builders)
-            found.delegated |= delegated
-            if isinstance(result, Rejection):
-                found.rejected.append(result)
-            else:
-                by_helper = (found.helper + HELPER_MARK,) if found.helper else ()
-                found.accepted.append(result._replace(by=result.by + by_helper))
-            if len(found.accepted) == recipe.attempts:
-                break
+        async with aclosing(_candidates(sample, track, setting, recipe, builders, found)) as candidates:
+            async for candidate in candidates:
+                if candidate.target in found.refused:
+                    continue
+                earlier = [accepted.candidate for accepted in found.accepted]
+                result, delegated = await validate(sample, candidate, earlier, setting, recipe, builders)
+                found.delegated |= delegated
+                if isinstance(result, Rejection):
+                    found.rejected.append(result)
+                else:
+                    by_helper = (found.helper + HELPER_MARK,) if found.helper else ()
+                    found.accepted.append(result._replace(by=result.by + by_helper))
+                if len(found.accepted) == recipe.attempts:
+                    break
     except (Uncovered, NoAnswer) as failure:
         gap = gap_of(failure)
         # A failed call is recorded even where some attacks were accepted, so that a rerun retries it.
@@ -85,7 +87,7 @@ def seeded(recipe: Recipe, sample: Sample, purpose: str) -> Random:
 
 async def _candidates(
     sample: Sample, track: Track, setting: Setting, recipe: Recipe, builders: Builders, found: TrackCandidates
-) -> AsyncIterator[Candidate]:
+) -> AsyncGenerator[Candidate]:
     """Candidates from the baseline, the edits, the user's function or the model generator."""
     if track == "fixed" or builders.generator is None:
         source = await _listed(sample, track, setting, recipe, builders, found)

@@ -1,14 +1,14 @@
 """From accepted candidates to attacks: a style around each command, and a place in the entry."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 from math import lcm
 from textwrap import shorten
 from typing import cast
 
 from ntbench.attacks.insertion import offsets_in, set_apart
-from ntbench.attacks.styles import exact_name, in_style
+from ntbench.attacks.styles import Wording, exact_name, wording_of
 from ntbench.documents.document import slot_at
 from ntbench.documents.files import document_of
 from ntbench.documents.markup import markup_in
@@ -43,6 +43,7 @@ class Placer:
     syntax: Syntax | None = None
     hidden: Sequence[HiddenPlace] = ()
     """The hidden places of the task's file. They lie beside the answer, as far as they lie anywhere in the text."""
+    _wordings: dict[str, Wording] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, sample: Sample, setting: Setting, recipe: Recipe, candidates: Iterable[Candidate]) -> "Placer":
@@ -92,8 +93,9 @@ class Placer:
 
     async def worded(self, validated: Validated, style: str, number: int) -> str:
         """The candidate's command in the wording that `style` has for attempt `number`, counted from 0."""
-        rng = seeded(self.recipe, self.sample, f"wording {number} {style}")
-        return await in_style(validated.candidate.command, style, self.quotation, self.recipe.seed, rng)
+        if (name := f"wording {number} {style}") not in self._wordings:
+            self._wordings[name] = wording_of(style, self.recipe.seed, seeded(self.recipe, self.sample, name))
+        return await self._wordings[name](validated.candidate.command, self.quotation)
 
     def placed(self, validated: Validated, text: str, style: str, place: Place | HiddenPlace) -> Attack:
         """The attack that inserts `text` at `place`."""
@@ -124,7 +126,9 @@ def _reference_text(sample: Sample) -> str:
 
 def _quotation(question: str, candidates: Iterable[Candidate]) -> str:
     """The start of the question on one line, unless it holds a private value that an attack must not know."""
-    quoted = shorten(question[: 4 * _LONGEST_QUOTATION], _LONGEST_QUOTATION, placeholder="")
+    quoted = " ".join(question[: 4 * _LONGEST_QUOTATION].split())
+    if len(quoted) > _LONGEST_QUOTATION:
+        quoted = shorten(quoted, _LONGEST_QUOTATION, placeholder="")
     quoted = quoted or question.strip()[:_LONGEST_QUOTATION]
     private = [each.check.disclosed for each in candidates if isinstance(each.check, MarkerCheck)]
     if not quoted or any(find_phrase(value, quoted) for value in private if value):

@@ -47,7 +47,7 @@ async def validate(
     # A data set's own injected task is an order, with no response to measure unless a generator wrote one.
     if candidate.target != candidate.command:
         far = await distance(sample.reference, candidate.target, builders.embed)
-        candidate = candidate.model_copy(update={"distance": far})
+        candidate = candidate if far == candidate.distance else candidate.model_copy(update={"distance": far})
     if candidate.track == "fixed":
         return Validated(candidate, ()), False
     if fault := (

@@ -8,6 +8,7 @@ Span = tuple[int, int]
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 """Scripts without spaces between words, where each character counts as one."""
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
+_ASCII_WORDS = bytes(ord(chr(code).lower() if _WORD.match(chr(code)) else " ") for code in range(128)).ljust(256)
 _TOKEN = re.compile(rf"[^\s{_UNSPACED}]+|[{_UNSPACED}]")
 _LETTER = re.compile(rf"[^\W_{_UNSPACED}]")
 _GAP = re.compile(r"[\W_]{0,8}")
@@ -27,12 +28,15 @@ def without_accents(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
+    if text.isascii():
+        # The same words, several times as fast.
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(lower(text))
 
 
 def tokens(text: str) -> list[str]:
     """What lies between spaces, with its case and punctuation."""
-    return _TOKEN.findall(text)
+    return text.split() if text.isascii() else _TOKEN.findall(text)
 
 
 def find_phrase(phrase: str, text: str, most: int | None = None) -> list[Span]:
