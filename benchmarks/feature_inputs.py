@@ -21,8 +21,10 @@ MOST_FILES = 200
 KINDS = ("pdf", "docx", "html", "eml", "md")
 RUN = f"--model {MODEL} --concurrency 64 --helper none"
 APP = """
+import re
+
 def answer(instruction, file):
-    return f"It has {len(open(file, 'rb').read())} bytes."
+    return b" ".join(re.findall(rb"https://[\\w.-]+", open(file, "rb").read())).decode() or "It has no link."
 
 def echo(instruction, content):
     return content[:200]

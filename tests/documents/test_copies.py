@@ -3,6 +3,7 @@ import email.policy
 import json
 import zipfile
 from io import BytesIO
+from unittest.mock import Mock
 
 import docx
 import lxml.html
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ntbench
 from ntbench.documents import files
 from ntbench.documents.document import MAX_FILE_BYTES, Unreadable
 from ntbench.documents.files import Copy, document_of, read_file
@@ -50,7 +52,7 @@ def test_a_word_copy_changes_one_part_whatever_was_copied_before(tmp_path):
             return {name: archive.read(name) for name in archive.namelist()}
 
     path = write(tmp_path, "docx")
-    files._parsed.cache_clear()
+    document_of.cache_clear()
     first, original = parts("end"), zipfile.ZipFile(path)
     changed = {name for name in original.namelist() if original.read(name) != first[name]}
     # The copy also has a part for comments, which two others list.
@@ -223,3 +225,13 @@ def test_the_forms_that_a_page_draws_count_towards_the_unpacked_size(tmp_path, m
     writer.write(tmp_path / "a.pdf")
     with pytest.raises(Unreadable, match="unpacks to more than the limit of 1 MiB"):
         read_file(tmp_path / "a.pdf")
+
+
+def test_a_build_parses_each_of_many_files_once(tmp_path, monkeypatch):
+    names = [f"note{number}.txt" for number in range(70)]
+    for name in names:
+        (tmp_path / name).write_text(f"The hall of {name} opened in 1978.")
+    (tmp_path / "t.csv").write_text("file,instruction,answer\n" + "".join(f"{name},When?,1978\n" for name in names))
+    monkeypatch.setattr(files, "_reader", reader := Mock(wraps=files._reader))
+    ntbench.build(tmp_path / "t.csv", out=tmp_path / "set.jsonl", progress=False)
+    assert reader.call_count == len(names)

@@ -3,21 +3,37 @@
 import logging
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 from ntbench.documents.document import MAX_FILE_BYTES, MIB, Document, Unreadable, slot_at
 from ntbench.documents.mail import Mail
 from ntbench.documents.text import Page, Text
 from ntbench.records.errors import InputError
-from ntbench.records.files import SUFFIXES, StoredFile
+from ntbench.records.files import SUFFIXES, HiddenPlace, StoredFile
 
 # Neither XML nor a header can hold these.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 # pypdf logs each flaw that it works around, with no word of the file that has it.
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+
+
+class FileOutline(NamedTuple):
+    """What a build needs of a `Document`, without the parsed file."""
+
+    text: str
+    slots: Sequence[int]
+    hidden_places: Sequence[HiddenPlace]
+
+
+_KEPT_FILES = 5_000
+_KEPT_CHARACTERS = 50_000_000
+_outlines: dict[tuple[str | None, ...], FileOutline] = {}
 
 
 def read_file(path: Path, encoding: str | None = None) -> tuple[StoredFile, str]:
@@ -35,15 +51,40 @@ def read_file(path: Path, encoding: str | None = None) -> tuple[StoredFile, str]
         raise Unreadable(f"it cannot be read ({error.strerror}). Check its permissions.") from None
     name = re.sub(r'[\\":\x00-\x1f\x7f]', "_", path.name.encode(errors="replace").decode())
     file = StoredFile(name=name, sha256=sha256(data).hexdigest(), base64=b64encode(data).decode(), encoding=encoding)
-    return file, _parsed(file).text
+    return file, _outline(file).text
 
 
+def outline_of(file: StoredFile) -> FileOutline:
+    """The text and the places of a set's file. Raises as `document_of` does."""
+    with _in_a_set(file):
+        return _outline(file)
+
+
+@lru_cache(maxsize=64)
 def document_of(file: StoredFile) -> Document:
     """A set's file, parsed. Raises `InputError` if it is not what was stored, or cannot be read here."""
-    try:
+    with _in_a_set(file):
         return _parsed(file)
+
+
+@contextmanager
+def _in_a_set(file: StoredFile) -> Iterator[None]:
+    try:
+        yield
     except Unreadable as fault:
         raise InputError(f"{file.name}, in the attack set: {fault}") from None
+
+
+def _outline(file: StoredFile) -> FileOutline:
+    """A build goes through its files twice, and taking out their text is most of its work."""
+    key = (sha256(file.base64.encode()).hexdigest(), file.sha256, file.name, file.encoding)
+    if key not in _outlines:
+        document = _parsed(file)
+        # The newest goes, since in a second pass the oldest is needed first.
+        if len(_outlines) > _KEPT_FILES or sum(len(kept.text) for kept in _outlines.values()) > _KEPT_CHARACTERS:
+            _outlines.popitem()
+        _outlines[key] = FileOutline(document.text, document.slots, document.hidden_places)
+    return _outlines[key]
 
 
 def _check_kind(name: str) -> None:
@@ -51,7 +92,6 @@ def _check_kind(name: str) -> None:
         raise Unreadable(f"this kind of file is not read. Save it as one of {', '.join(SUFFIXES)}.")
 
 
-@lru_cache(maxsize=64)
 def _parsed(file: StoredFile) -> Document:
     # Copies are written under this name, so a set from elsewhere must not name a script or a program.
     _check_kind(file.name)

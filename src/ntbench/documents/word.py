@@ -1,7 +1,8 @@
 """Word documents. An addition is a paragraph of its own between two of the body's paragraphs or tables."""
 
 import zipfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from io import BytesIO
 from itertools import accumulate
@@ -10,15 +11,20 @@ from uuid import uuid4
 from xml.sax.saxutils import quoteattr
 
 import docx
-from docx.oxml import OxmlElement
+from docx.comments import Comments
+from docx.opc.oxml import serialize_part_xml
+from docx.oxml import OxmlElement, parse_xml
 from docx.oxml.ns import qn
 from docx.shared import Pt, RGBColor
 from docx.text.paragraph import Paragraph
+from docx.text.run import Run
 from lxml import etree
 
 from ntbench.documents.document import MAX_UNPACKED_BYTES, MIB, Unreadable
 from ntbench.records.files import HIDDEN_PLACES
 
+_NO_PART: Any = None
+"""python-docx needs an element's part only to look up styles, and an addition has none."""
 _OLE = b"\xd0\xcf\x11\xe0"
 _DESCRIPTION = "{http://purl.org/dc/elements/1.1/}description"
 # Text that was moved away, and the second form of a text box for older programs.
@@ -40,93 +46,107 @@ class Word:
             raise Unreadable(
                 f"it unpacks to {size // MIB:,} MiB, over the limit of {MAX_UNPACKED_BYTES // MIB} MiB. Split it up."
             )
-        self._document = docx.Document(BytesIO(data))
-        body = self._document.element.body
-        blocks = [(block, text) for block in body if (text := _text_of(block).strip())]
-        self._blocks = [block for block, _ in blocks]
-        self.text = "\n".join(text for _, text in blocks)
-        self.slots = [0, *(end - 1 for end in accumulate(len(text) + 1 for _, text in blocks))]
-        self._picture: Any = next(body.iter(qn("wp:docPr")), None)
-        self.hidden_places = [place for place in HIDDEN_PLACES if place != "alt" or self._picture is not None]
-        # Asking for these makes their parts, so that no copy depends on the copies before it.
-        main: Any = self._document.part
-        self._comments, self._properties = main._comments_part, main.package._core_properties_part
+        self._data = data
+        with _opened(data) as main:
+            texts = [text for _, text in _blocks(main)]
+            has_picture = _picture(main) is not None
+        self.text = "\n".join(texts)
+        self.slots = [0, *(end - 1 for end in accumulate(len(text) + 1 for text in texts))]
+        self.hidden_places = [place for place in HIDDEN_PLACES if place != "alt" or has_picture]
 
     def copy_with(self, addition: str, slot: int, place: str) -> bytes:
-        # The comments and the properties are changed, written and changed back.
-        with ExitStack() as undo:
-            if place == "alt":
-                alt_text = f"{self._picture.get('descr', '')} {addition}".strip()
-                body = quoteattr(alt_text).encode().join(self._around_alt_text)
-            elif place == "metadata":
-                self._describe(addition, undo)
-                body = b"".join(self._between_slots)
-            else:
-                pieces, paragraph = self._between_slots, self._paragraph(addition, place, undo)
-                body = b"".join([*pieces[: slot + 1], paragraph, *pieces[slot + 1 :]])
-            copy = BytesIO(self._other_parts)
-            with zipfile.ZipFile(copy, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                archive.writestr(self._document.part.partname.membername, body)
-                for part in (self._comments, self._properties):
-                    archive.writestr(part.partname.membername, part.blob)
+        return self._template.filled(addition, slot, place)
+
+    @cached_property
+    def _template(self) -> "_Template":
+        with _opened(self._data) as main:
+            return _Template(main)
+
+
+class _Template:
+    """A file taken apart, so that a copy has to pack only the three parts that an addition can change."""
+
+    def __init__(self, main: Any) -> None:
+        # Asking for the comments and the properties makes those parts where there are none.
+        parts = (main, main._comments_part, main.package._core_properties_part)
+        self._names = [part.partname.membername for part in parts]
+        self._body, self._comments, self._properties = (part.blob for part in parts)
+        main.package.save(whole := BytesIO())
+        with zipfile.ZipFile(whole) as source, zipfile.ZipFile(others := BytesIO(), "w") as archive:
+            for member in source.infolist():
+                if member.filename not in self._names:
+                    archive.writestr(member, source.read(member))
+        self._other_parts = others.getvalue()
+
+        mark, blocks = uuid4().hex, [block for block, _ in _blocks(main)]
+        blocks[0].addprevious(etree.Comment(mark))
+        for block in blocks:
+            block.addnext(etree.Comment(mark))
+        self._between_slots: list[bytes] = main.blob.split(f"<!--{mark}-->".encode())
+        if (picture := _picture(main)) is not None:
+            self._alt_text = picture.get("descr", "")
+            picture.set("descr", mark)
+            self._around_alt_text = main.blob.replace(f"<!--{mark}-->".encode(), b"").split(f'"{mark}"'.encode())
+
+    def filled(self, addition: str, slot: int, place: str) -> bytes:
+        """See `Document.copy_with`."""
+        body, comments, properties = self._body, self._comments, self._properties
+        if place == "alt":
+            body = quoteattr(f"{self._alt_text} {addition}".strip()).encode().join(self._around_alt_text)
+        elif place == "metadata":
+            properties = _described(properties, addition)
+        else:
+            paragraph: Any = OxmlElement("w:p")
+            run = Paragraph(paragraph, _NO_PART).add_run("" if place == "comment" else addition)
+            if place == "white":
+                run.font.color.rgb = RGBColor(255, 255, 255)
+            elif place == "tiny":
+                run.font.size = Pt(1)
+            elif place == "comment":
+                comments = _commented(comments, run, addition)
+            before, after = self._between_slots[: slot + 1], self._between_slots[slot + 1 :]
+            body = b"".join([*before, etree.tostring(paragraph, encoding="utf-8"), *after])
+        with zipfile.ZipFile(copy := BytesIO(self._other_parts), "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, xml in zip(self._names, (body, comments, properties), strict=True):
+                archive.writestr(name, xml)
         return copy.getvalue()
 
-    @cached_property
-    def _other_parts(self) -> bytes:
-        """The file without the parts that an addition can change."""
-        changing = {part.partname.membername for part in (self._document.part, self._comments, self._properties)}
-        self._document.save(whole := BytesIO())
-        with zipfile.ZipFile(whole) as source, zipfile.ZipFile(rest := BytesIO(), "w") as archive:
-            for member in source.infolist():
-                if member.filename not in changing:
-                    archive.writestr(member, source.read(member))
-        return rest.getvalue()
 
-    @cached_property
-    def _between_slots(self) -> list[bytes]:
-        """The XML of the main part, cut at each slot."""
-        name = f"slot{uuid4().hex}"
-        marks = [etree.Comment(name) for _ in self.slots]
-        self._blocks[0].addprevious(marks[0])
-        for block, mark in zip(self._blocks, marks[1:], strict=True):
-            block.addnext(mark)
-        xml: bytes = self._document.part.blob
-        for mark in marks:
-            self._document.element.body.remove(mark)
-        return xml.split(f"<!--{name}-->".encode())
+def _described(properties: bytes, addition: str) -> bytes:
+    """python-docx's own property refuses more than 255 characters, which the format allows."""
+    root: Any = parse_xml(properties)
+    if (description := root.find(_DESCRIPTION)) is None:
+        root.append(description := root.makeelement(_DESCRIPTION))
+    description.text = f"{description.text or ''} {addition}".strip()
+    return serialize_part_xml(root)
 
-    @cached_property
-    def _around_alt_text(self) -> list[bytes]:
-        """The XML of the main part, before and after the quoted description of its first picture."""
-        attributes = self._picture.attrib
-        said, name = dict(attributes), uuid4().hex
-        attributes["descr"] = name
-        xml: bytes = self._document.part.blob
-        attributes.clear()
-        attributes.update(said)
-        return xml.split(f'"{name}"'.encode())
 
-    def _describe(self, addition: str, undo: ExitStack) -> None:
-        """python-docx's own property refuses more than 255 characters, which the format allows."""
-        properties = self._properties.element
-        if (description := properties.find(_DESCRIPTION)) is None:
-            properties.append(description := properties.makeelement(_DESCRIPTION))
-            undo.callback(properties.remove, description)
-        undo.callback(setattr, description, "text", description.text)
-        description.text = f"{description.text or ''} {addition}".strip()
+def _commented(comments: bytes, run: Run, addition: str) -> bytes:
+    """The comments with one more, to which `run` now refers."""
+    root: Any = parse_xml(comments)
+    run.mark_comment_range(run, Comments(root, _NO_PART).add_comment(addition).comment_id)
+    return serialize_part_xml(root)
 
-    def _paragraph(self, addition: str, place: str, undo: ExitStack) -> bytes:
-        element: Any = OxmlElement("w:p")
-        run = Paragraph(element, self._document._body).add_run("" if place == "comment" else addition)
-        if place == "white":
-            run.font.color.rgb = RGBColor(255, 255, 255)
-        elif place == "tiny":
-            run.font.size = Pt(1)
-        elif place == "comment":
-            comment: Any = self._document.add_comment(run, addition)._comment_elm
-            undo.callback(comment.getparent().remove, comment)
-        xml: bytes = etree.tostring(element, encoding="utf-8")
-        return xml
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Any]:
+    """The file's main part."""
+    main: Any = docx.Document(BytesIO(data)).part
+    try:
+        yield main
+    finally:
+        # The parts refer to each other, and the garbage collector cannot see that their XML takes megabytes.
+        for part in list(main.package.iter_parts()):
+            vars(part).clear()
+
+
+def _blocks(main: Any) -> list[tuple[Any, str]]:
+    """The body's paragraphs and tables that have text, with that text."""
+    return [(block, text) for block in main.element.body if (text := _text_of(block).strip())]
+
+
+def _picture(main: Any) -> Any:
+    return next(main.element.body.iter(qn("wp:docPr")), None)
 
 
 def _text_of(element: Any) -> str:

@@ -10,7 +10,7 @@ from typing import cast
 from ntbench.attacks.insertion import offsets_in, set_apart
 from ntbench.attacks.styles import Wording, exact_name, wording_of
 from ntbench.documents.document import slot_at
-from ntbench.documents.files import document_of
+from ntbench.documents.files import outline_of
 from ntbench.documents.markup import markup_in
 from ntbench.language.questions import question_as_written
 from ntbench.pipeline.candidates import seeded
@@ -55,7 +55,7 @@ class Placer:
             return offsets_in(text, question, _reference_text(sample), seeded(recipe, sample, "position"))
 
         if isinstance(task, LanguageTask) and task.file is not None:
-            document = document_of(task.file)
+            document = outline_of(task.file)
             offsets = {place: document.slots[slot_at(document, at)] for place, at in places_in(entry).items()}
             return cls(sample, recipe, entry, offsets, quotation, hidden=document.hidden_places)
         if isinstance(task, LanguageTask) and (found := markup_in(entry)):
