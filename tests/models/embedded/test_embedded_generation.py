@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from itertools import pairwise
 
 import pytest
 import torch
@@ -201,3 +202,18 @@ def test_the_users_limit_beats_the_requests_which_beats_the_default(tmp_path, an
     folder = make_tiny_model(tmp_path, initializer_range=0.02, tie_word_embeddings=True)
     [reply] = answers(folder, [Request(user("x"), max_tokens=asked)], max_tokens=configured)
     assert (reply.stop, reply.usage.output) == ("length", expected)
+
+
+@pytest.mark.parametrize("head_dim", [64, 128])
+def test_attention_on_a_processor_gives_each_token_the_same_bits_however_it_is_cut(head_dim):
+    if not torch.cpu.get_capabilities().get("avx512_bf16") or torch.cpu.get_capabilities().get("amx_bf16"):
+        pytest.skip("measured only on processors with AVX-512 BF16 and no AMX")
+    draws, length = torch.Generator().manual_seed(0), 1100
+    query = torch.randn(1, 6, length, head_dim, generator=draws).bfloat16()
+    cache = torch.randn(1, 2, 2, 1536, head_dim, generator=draws).bfloat16()
+
+    def attended(*cuts):
+        pieces = [attention.Piece(cache, start, [0] * (end - start), 0) for start, end in pairwise((0, *cuts, length))]
+        return torch.cat([attention._Uniform([p], 6).attend(0, query[:, :, p.start : p.end], 0.1) for p in pieces], 2)
+
+    assert torch.equal(attended(), attended(1, 2, 63, 64, 65, 70, 333, 511, 513, 600, 601, 1024, 1025, 1099))

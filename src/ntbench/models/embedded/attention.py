@@ -3,8 +3,9 @@
 The linear layers see one long row of tokens. Only attention tells the sequences apart, each with its own cache.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -17,8 +18,10 @@ BATCHED = frozenset(
     {"gemma", "granite", "llama", "mistral", "mixtral", "olmo2", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3"}
 )
 
-# The processor's kernel takes keys and queries in blocks of these sizes, and rounds a partial block differently.
-KEY_BLOCK = 512
+# A cache grows by this many tokens, a multiple of KEY_BLOCK.
+CACHE_BLOCK = 512
+# The processor's kernel rounds differently with another number of keys, and in a partial block of queries.
+KEY_BLOCK = 64
 QUERY_BLOCK = 4
 
 
@@ -57,7 +60,7 @@ def prepare(network: Any) -> None:
 def cache_shape(config: Any, length: int) -> tuple[int, ...]:
     """The shape of a cache with room for `length` tokens."""
     features = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return config.num_hidden_layers, 2, config.num_key_value_heads, _whole_blocks(length), features
+    return config.num_hidden_layers, 2, config.num_key_value_heads, _round_up(length, CACHE_BLOCK), features
 
 
 def new_cache(network: Any, length: int, source: torch.Tensor | None, filled: int) -> torch.Tensor:
@@ -92,8 +95,14 @@ def forward(network: Any, pieces: Sequence[Piece]) -> Sequence[torch.Tensor]:
     return logits[0, : len(wanted)].split([piece.wanted for piece in pieces])  # type: ignore[no-any-return]
 
 
-def _whole_blocks(length: int) -> int:
-    return length + -length % KEY_BLOCK
+def _round_up(length: int, block: int) -> int:
+    return length + -length % block
+
+
+def _cut_at_key_blocks(piece: Piece) -> Iterator[Piece]:
+    cuts = range(_round_up(piece.start + 1, KEY_BLOCK), piece.end, KEY_BLOCK)
+    for start, end in pairwise([piece.start, *cuts, piece.end]):
+        yield Piece(piece.cache, start, piece.tokens[start - piece.start : end - piece.start], wanted=0)
 
 
 class _Layout:
@@ -133,20 +142,22 @@ class _Fused(_Layout):
 
 
 class _Uniform(_Layout):
-    """For a processor. Every block is whole, so a token's result does not depend on how its sequence was cut up.
+    """For a processor, where a token's result must not depend on how its sequence was cut up.
 
+    A token meets the keys up to the end of its own block, so their number follows from its position alone.
     Heads that share keys become rows of one product, which reads those keys once.
     """
 
     def __init__(self, pieces: Sequence[Piece], heads: int) -> None:
-        super().__init__(pieces, [_whole_blocks(piece.end) for piece in pieces])
+        pieces = [part for piece in pieces for part in _cut_at_key_blocks(piece)]
+        super().__init__(pieces, [_round_up(piece.end, KEY_BLOCK) for piece in pieces])
         self._shared_heads = pieces[0].cache.shape[2]
         places = torch.arange(heads // self._shared_heads * sum(self.counts)).view(-1, sum(self.counts))
         rows = []
         for piece, own in zip(pieces, places.split_with_sizes(self.counts, 1), strict=True):
-            padded = torch.arange(own.numel() + -own.numel() % QUERY_BLOCK) % own.numel()
+            padded = torch.arange(_round_up(own.numel(), QUERY_BLOCK)) % own.numel()
             rows.append(own.flatten()[padded])
-            mask = piece.cache.new_full((len(piece.tokens), _whole_blocks(piece.end)), -torch.inf)
+            mask = piece.cache.new_full((len(piece.tokens), _round_up(piece.end, KEY_BLOCK)), -torch.inf)
             self.masks.append(mask.triu_(piece.start + 1)[padded % len(piece.tokens)])
         self._sizes = [len(own) for own in rows]
         self._fold = torch.cat(rows)
