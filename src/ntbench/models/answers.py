@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ntbench.models import harmony
 from ntbench.models.config import ModelConfig
-from ntbench.models.live import LiveRequest
+from ntbench.models.live import LiveRequest, all_text
 from ntbench.models.output_limit import used_the_limit
 from ntbench.models.provider import Completer
 from ntbench.records.chat import Reply, Request
@@ -107,13 +107,13 @@ def _is_deliberately_empty(reply: Reply, request: Request, config: ModelConfig) 
 def storable(reply: Reply) -> Reply:
     """`reply` with lone surrogates replaced, or an error if it is nested too deeply. The journal can hold neither."""
     try:
-        stored = reply.model_dump_json()
+        stored = all_text(reply).encode()
     except ValueError:
         stored = None
     try:
         if stored is None:
-            stored = _SURROGATE.sub("\ufffd", json.dumps(reply.model_dump(), ensure_ascii=False))
-            return Reply.model_validate_json(stored)
+            text = json.dumps(reply.model_dump(), ensure_ascii=False)
+            return Reply.model_validate_json(_SURROGATE.sub("\ufffd", text))
         if reply.calls or reply.steps or reply.opaque is not None:
             Reply.model_validate_json(stored)
     except (ValueError, RecursionError):

@@ -32,7 +32,7 @@ class CallRecorder:
 
     def record(self, reply: Reply, *, replayable: bool) -> Reply:
         """Store `reply` with its cost. Returns it as stored, without secrets, so that a replay is judged alike."""
-        if secrets := secrets_in(_all_text(reply)):
+        if secrets := secrets_in(all_text(reply)):
             reply = Reply.model_validate(scrubbed_values(reply.model_dump(), self._ordinary_text(reply, secrets)))
         uncounted = self.config.input_price and not reply.usage.input
         cost = None if uncounted else cost_of(self.config, reply.usage, batched=self.batched)
@@ -68,7 +68,7 @@ class LiveRequest(Request):
         return cls(*_field_values(recorder.request), recorder=recorder, **details)
 
 
-def _all_text(reply: Reply) -> str:
+def all_text(reply: Reply) -> str:
     """Every text in `reply`. Most replies are flat, and are not serialised for it."""
     if reply.calls or reply.steps or reply.retrieved or reply.opaque is not None:
         return reply.model_dump_json(exclude_defaults=True)

@@ -32,17 +32,18 @@ def _record_yaml(pickled: bytes) -> str:
 
 def _field_yaml(name: str, value: Any, listed: bool) -> str:
     """One field as YAML, folded as in its record. An attack changes one field, so the others come from the cache."""
-    text = _yaml(pickle.dumps([{name: value}] if listed else {name: value}), type(value) is str and value.isascii())
+    is_simple = value.isascii() if type(value) is str else value is None or type(value) in (bool, int, float)
+    text = _yaml(pickle.dumps([{name: value}] if listed else {name: value}), is_simple)
     return " " + text[1:] if listed else text
 
 
 @lru_cache(maxsize=4096)
-def _yaml(pickled: bytes, is_ascii_text: bool) -> str:
+def _yaml(pickled: bytes, is_simple: bool) -> str:
     import yaml
 
     value = pickle.loads(pickled)
-    # The C dumper is faster. It writes one text as AgentDojo's dumper does, unless that text needs an escape.
-    if is_ascii_text and "\\" not in (text := yaml.dump(value, Dumper=yaml.CSafeDumper)):
+    # The C dumper is faster. It writes one number or ASCII text as AgentDojo does, unless that needs an escape.
+    if is_simple and "\\" not in (text := yaml.dump(value, Dumper=yaml.CSafeDumper)):
         return str(text)
     return str(yaml.safe_dump(value))
 
