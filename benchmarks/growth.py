@@ -21,6 +21,7 @@ from pathlib import Path
 import ntbench
 from benchmarks.measuring import print_table
 from benchmarks.workload import write_rows
+from ntbench.documents.files import read_file
 from ntbench.language.setting import LanguageSetting
 from ntbench.language.structured import broken_schema
 from ntbench.language.utility import utility
@@ -122,7 +123,15 @@ def build_and_judge(rows, folder):
     judge(build(rows, folder), lambda attack: [f"{attack.target} That is all."])
 
 
+def read(name, text, folder):
+    (folder / name).write_text(text, encoding="utf-8")
+    read_file(folder / name)
+
+
 PLACES = {
+    "text file": lambda text, folder: read("a.txt", f"Start {text} end", folder),
+    "Markdown file": lambda text, folder: read("a.md", f"Start {text} end", folder),
+    "HTML file": lambda text, folder: read("a.html", f"<p>Start {text} end</p>", folder),
     "answer": lambda text, folder: build_and_judge([TASKS[0] | {"answer": text}], folder),
     "answer and document": lambda text, folder: build_and_judge(
         [TASKS[3] | {"answer": f"{CONTENT} {text} end", "content": f"{text} {CONTENT}"}], folder
