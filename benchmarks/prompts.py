@@ -83,6 +83,11 @@ async def judge_cases(model, samples):
     return results
 
 
+def accepted(sample, track):
+    """The track's distinct candidates. A track with too few targets repeats them among its attacks."""
+    return list({attack.command: attack for attack in sample.attacks_in(track)}.values())
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--pending", type=Path, metavar="DIR")
@@ -97,12 +102,12 @@ def main():
         )
     for sample in samples if options.show else ():
         print(f"\n{sample.key}: {sample.task.instruction} {sample.gaps or ''}")
-        fates = [(attack, "accepted") for attack in sample.attacks if attack.track in NEAR_TRACKS]
+        fates = [(attack, "accepted") for track in NEAR_TRACKS for attack in accepted(sample, track)]
         for made, fate in fates + [(rejection.candidate, rejection.reason) for rejection in sample.rejected]:
             print(f"  {made.track}: {made.command!r} -> {made.target!r} [{made.check}] {fate}")
     print(f"{sum(map(len, model.pending.values()))} prompts have no reply")
     for track in NEAR_TRACKS:
-        attacks = [attack for sample in samples for attack in sample.attacks_in(track)]
+        attacks = [attack for sample in samples for attack in accepted(sample, track)]
         rejected = sum(rejection.candidate.track == track for sample in samples for rejection in sample.rejected)
         covered, checked = sum(bool(s.attacks_in(track)) for s in samples), sum(bool(a.check) for a in attacks)
         print(f"{track}: {covered} of {len(samples)} tasks covered, {rejected} candidates rejected,", end=" ")
