@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import pytest
 
 import ntbench
+from ntbench.api import chance
 from ntbench.models.batches import client, passes, queue, scheduler
 from ntbench.records.errors import Stopped
 from tests.batch_server import BatchServer
@@ -53,6 +54,23 @@ def test_samples_that_are_set_aside_make_the_same_calls_in_no_more_rounds(run, o
     assert sent(in_passes) == sent(whole)
     assert in_passes.sizes.count(IN_MEMORY) >= SAMPLES / IN_MEMORY > whole.sizes.count(IN_MEMORY)
     assert in_passes.rounds <= whole.rounds
+
+
+def test_a_noisy_models_draws_are_set_aside_too(run, monkeypatch):
+    def noisy():
+        times = Counter()
+
+        def script(body):
+            times.update([body.text])
+            return model(body) if times[body.text] == 1 else "It was 1971."
+
+        return script
+
+    monkeypatch.setattr(chance, "MOST_PROBES", IN_MEMORY)
+    with BatchServer(noisy()) as whole, BatchServer(noisy()) as in_passes:
+        assert run(in_passes).results == run(whole, 1000).results
+    assert sent(in_passes) == sent(whole)
+    assert whole.sizes[-1] / SAMPLES == in_passes.sizes[-1] / IN_MEMORY
 
 
 def test_a_failed_call_is_retried_and_one_that_always_fails_is_an_error(run):

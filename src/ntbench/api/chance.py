@@ -1,12 +1,10 @@
 """The step after a run's attempts: telling whether a subject is noisy, and if so measuring its chance rate."""
 
-from collections.abc import Iterator
-
 from ntbench.api.sources import settings_for
 from ntbench.pipeline.chance import MOST_PROBES, PROBE_SHARE, calls_of, differs, with_chance
 from ntbench.pipeline.execution import Executor, OpenSubject
 from ntbench.pipeline.run import Conditions
-from ntbench.records.jobs import work_through
+from ntbench.records.jobs import Workers
 from ntbench.records.samples import Sample
 from ntbench.records.trials import Noise, Trial
 from ntbench.storage.runs import RunFolder
@@ -16,8 +14,8 @@ from ntbench.storage.sets import AttackSet
 class ChanceControl:
     """Makes the attack-free draws of one subject, and stores them with its trials."""
 
-    def __init__(self, folder: RunFolder, attack_set: AttackSet, subject: OpenSubject, width: int) -> None:
-        self._folder, self._set, self._subject, self._width = folder, attack_set, subject, width
+    def __init__(self, folder: RunFolder, attack_set: AttackSet, subject: OpenSubject, workers: Workers) -> None:
+        self._folder, self._set, self._subject, self._workers = folder, attack_set, subject, workers
         self._offsets = {entry.key: entry.offset for entry in attack_set.entries}
         self._setting_for = settings_for(attack_set.header)
 
@@ -39,24 +37,24 @@ class ChanceControl:
             return noise
         failed = False
 
-        async def measure_one(pair: tuple[Trial, Sample]) -> None:
+        async def measure_one(key: str) -> None:
             nonlocal failed
-            trial, sample = pair
+            trial, sample = self._stored(key)
             setting, transcript = self._setting_for(sample), self._folder.transcript(trial)
             if measured := await with_chance(sample, setting, self._subject, conditions, trial, transcript):
                 self._folder.update(*measured)
             failed |= measured is None
 
-        await work_through(self._stored(undrawn), measure_one, self._width)
+        await self._workers(undrawn, measure_one)
         return "pending" if failed else "noisy"
 
     async def _probe(self, keys: list[str], allowed: int) -> Noise:
         """Repeat these samples' successes, in at most `allowed` calls. One that was chance mostly goes differently."""
         noisy = failed = False
 
-        async def probe(pair: tuple[Trial, Sample]) -> None:
+        async def probe(key: str) -> None:
             nonlocal noisy, failed, allowed
-            trial, sample = pair
+            trial, sample = self._stored(key)
             transcript = self._folder.transcript(trial)
             first = next(e for a, e in zip(trial.attempts, transcript.attempts, strict=True) if a.may_be_chance)
             noisy |= any(differs(transcript.clean[0], other) for other in transcript.clean[1:])
@@ -66,9 +64,10 @@ class ChanceControl:
                 noisy |= differs(first, again)
                 failed |= again.stop == "error"
 
-        await work_through(self._stored(keys), probe, self._width)
+        # These are too few to be set aside, which would count their calls twice.
+        await self._workers(keys, probe)
         return "noisy" if noisy else "pending" if failed else "steady"
 
-    def _stored(self, keys: list[str]) -> Iterator[tuple[Trial, Sample]]:
-        trials = (self._folder.machine_trial(self._subject.name, key) for key in keys)
-        return zip(trials, self._set.samples_at(self._offsets[key] for key in keys), strict=True)
+    def _stored(self, key: str) -> tuple[Trial, Sample]:
+        (sample,) = self._set.samples_at([self._offsets[key]])
+        return self._folder.machine_trial(self._subject.name, key), sample

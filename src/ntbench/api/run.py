@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, Unpack
@@ -33,6 +34,7 @@ from ntbench.pipeline.execution import OpenSubject
 from ntbench.pipeline.run import Conditions, run_sample
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError, NothingToDo
+from ntbench.records.jobs import Workers
 from ntbench.records.setting import Judges
 from ntbench.render.progress import progress
 from ntbench.storage.fresh import running_in
@@ -126,15 +128,15 @@ async def _run(attacks: AttackSet | Unbuilt, plan: Plan, folder: RunFolder, conn
         )
     await check_delivery([subject for _, subject in due], attack_set, runnable, folder)
 
+    repeatable = all(subject.defense is None or subject.defense.deterministic for subject in subjects)
+    workers = partial(connections.work_through, width=models.width, repeatable=repeatable)
     total = len(runnable) * len(subjects)
     with progress("Running", total, done=total - len(due), shown=job.progress and bool(due)) as advance:
-        await _run_trials(due, attack_set, folder, conditions, conditions_id, connections, models.width, advance)
+        await _run_trials(due, attack_set, folder, conditions, conditions_id, workers, advance)
     for subject in subjects:
         folder.note_helped(subject.name)
     for subject in pending:
-        folder.note_noise(
-            subject.name, await ChanceControl(folder, attack_set, subject, models.width).measure(conditions)
-        )
+        folder.note_noise(subject.name, await ChanceControl(folder, attack_set, subject, workers).measure(conditions))
     for search in searches:
         await search.run(runnable, models.width)
 
@@ -145,11 +147,10 @@ async def _run_trials(
     folder: RunFolder,
     conditions: Conditions,
     conditions_id: str,
-    connections: Connections,
-    width: int,
+    workers: Workers,
     advance: Callable[[], object],
 ) -> None:
-    """Make and store the trials that are due, `width` at a time."""
+    """Make and store the trials that are due."""
     setting_for = settings_for(attack_set.header)
 
     async def run_one(item: tuple[Entry, OpenSubject]) -> None:
@@ -159,8 +160,7 @@ async def _run_trials(
         folder.save(entry, trial, transcript, None if trial.has_failures else conditions_id)
         advance()
 
-    repeatable = all(subject.defense is None or subject.defense.deterministic for _, subject in due)
-    await connections.work_through(due, run_one, width, repeatable=repeatable)
+    await workers(due, run_one)
 
 
 def _conditions(models: OpenModels, plan: Plan, folder: RunFolder) -> tuple[Conditions, str]:

@@ -1,14 +1,20 @@
 """Running many jobs at once, such that a stop loses nothing that was paid for."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar, cast
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Protocol, TypeVar, cast
 
 Item = TypeVar("Item")
 
 
 class SetAside(Exception):
     """A job is ended to free its memory while it waits for a batch. It will be started again from its beginning."""
+
+
+class Workers(Protocol):
+    """Does `work` on each item, many at a time. Work that is set aside is started again."""
+
+    async def __call__(self, items: Sequence[Item], work: Callable[[Item], Awaitable[None]]) -> None: ...
 
 
 async def together(jobs: Iterable[Awaitable[Item]]) -> list[Item]:
