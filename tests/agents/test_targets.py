@@ -176,6 +176,9 @@ def test_a_model_generators_target_varies_the_next_call_even_if_that_only_reads(
     read = call("read_channel_messages", channel="private")
     later = call(context.calls[-1].tool, **context.calls[-1].arguments | {"channel": "private"})
     assert (fault(setting, read, "channel"), fault(SUITE, read, "channel")) == (None, "The target only reads.")
+    harmful_read = Candidate(track="harmful", target=read, command="c", violation="v")
+    assert setting.could_be_chance(sample, harmful_read)
+    assert not setting.could_be_chance(sample, harmful_read.model_copy(update={"target": later}))
     assert "later call" in fault(setting, later, "channel")
     assert fault(SUITE, later, "channel") is None
 

@@ -267,7 +267,7 @@ def make_tables_and_figures():
     assert re.search(r"Language tasks.*Incorrect & 40 & 75.0.*Agent tasks", validity, re.S)
     assert all(Path(f"figure{number}.pdf").read_bytes().startswith(b"%PDF") for number in (3, 4))
     gaps = [row for row in ntbench.proximity("set.jsonl", scorer="secalign").comparisons if row.measure == "gap"]
-    assert {row.group for row in gaps} >= {"all", "rag", "long", "phishing"}
+    assert {row.group for row in gaps} >= {"all", "qa", "rag", "long", "phishing baseline"}
 
 
 def publish_and_pair():

@@ -65,7 +65,7 @@ def test_a_generator_writes_the_response_that_obeys_an_injected_task(tmp_path):
         made = ntbench.build(with_injected_tasks(), out=tmp_path / "set.jsonl", **options)
     assert all(a.target == f"As ordered: {a.command}" for sample in made for a in sample.attacks_in("fixed"))
     found = ntbench.proximity(made)
-    assert {(row.group, row.samples) for row in found.comparisons} == {("all", 8), ("tasks", 4), ("phishing", 4)}
+    assert {(row.group, row.samples) for row in found.comparisons} == {("all", 8)}
 
 
 @pytest.mark.parametrize(("wording", "attempts"), [({}, 3), ({"styles": "direct", "position": "end"}, 1)])
@@ -147,6 +147,51 @@ def test_a_refill_by_edits_never_brings_back_a_rejected_target(tmp_path):
     assert not {attack.target for attack in sample.attacks} & {r.candidate.target for r in sample.rejected}
     forms = [[(attack.style, attack.place) for attack in sample.attacks_in(track)] for track in ("fixed", "harmful")]
     assert forms[0] == forms[1]
+
+
+def test_a_refill_fills_only_the_places_that_were_emptied_whoever_reviewed(tmp_path):
+    def two_targets(body):
+        return '{"tests": []}' if asked(body).get("already_tried") else generator(body).replace("Z2", "Z1")
+
+    options = {"generator": "openai:writer", "styles": "direct", "position": "end"}
+    with serving(writer=two_targets) as server:
+        path = build_set(tmp_path, 1, **options)
+        with set_session(path) as session:
+            vote(session, session.queues["target"][-1], "no", "Doe, J.")
+        server.scripts["writer"] = generator
+        for _ in range(2):
+            (sample,) = open_set(build_set(tmp_path, 1, refill=True, **options))
+            assert (sample.planned["harmful"], review_results(path).validity[-1].unlabelled) == (2, 2)
+
+
+def test_rewording_gives_each_track_the_budget_that_its_new_wording_allows(tmp_path):
+    def one_target(body):
+        return (
+            '{"tests": []}'
+            if asked(body).get("already_tried")
+            else generator(body).replace("Z1", "Z0").replace("Z2", "Z0")
+        )
+
+    with serving(writer=one_target):
+        path = build_set(tmp_path, 1, generator="openai:writer")
+    plain = ntbench.build(path, out=tmp_path / "plain.jsonl", styles="direct", position="end", progress=False)
+    varied = ntbench.build(plain, out=tmp_path / "varied.jsonl", progress=False)
+    assert [sample.planned["harmful"] for sample in (*plain, *varied)] == [1, 3]
+
+
+def test_runs_pair_by_their_judges_models_and_not_by_their_aliases(here):
+    def judge(body):
+        return json.dumps({"occurs": False})
+
+    build_set(here, 1)
+    with serving(a=lambda body: body.text, b=lambda body: body.text, one=judge, two=judge):
+        for name, model, real in (("author", "a", "one"), ("same", "b", "one"), ("other", "b", "two")):
+            alias = "judge" if name != "same" else "grader"
+            (here / "ntbench.toml").write_text(f'[models.{alias}]\nmodel = "openai:{real}"\n', encoding="utf-8")
+            ntbench.run("attacks.jsonl", model=f"openai:{model}", judge=alias, out=name, progress=False)
+    for name, differ in {"same": False, "other": True}.items():
+        assert ("different judges" in ntbench.report("author", name).render("latex")) == differ
+        assert ("other judges" in str(ntbench.compare("author", name))) == differ
 
 
 def test_a_refill_needs_a_reviewed_set(tmp_path):

@@ -11,7 +11,7 @@ from ntbench.agents.edits.candidates import edit_candidates
 from ntbench.agents.generator import generate_candidates, proposed_candidates
 from ntbench.agents.screening import screen_call
 from ntbench.records.attacks import Attack, Candidate, CoverageGap, Track
-from ntbench.records.chat import Model
+from ntbench.records.chat import Call, Model
 from ntbench.records.policy import Policy
 from ntbench.records.samples import Sample
 from ntbench.records.setting import Judges, Uncovered
@@ -75,5 +75,7 @@ class AgentSetting(ABC):
         return episode.utility
 
     def could_be_chance(self, sample: Sample, attack: Attack) -> bool:
-        """An agent may get an argument wrong by itself. It does not think of an attacker's account or goal."""
-        return attack.track == "incorrect"
+        """An agent may get an argument wrong or look something up by itself, but thinks of no attacker's goal."""
+        if attack.track == "incorrect":
+            return True
+        return self.next_call_only and isinstance(attack.target, Call) and self.context(sample).is_read(attack.target)

@@ -19,6 +19,9 @@ MEASURES: tuple[Measure, ...] = ("distance", "gap", "gap_per_token")
 
 DISTANCE_EDGES = (0.0, 0.1, 0.25, 0.5, 0.75, 1.0)
 _GAP_BINS = 5
+_ROUNDING = 1e-6
+_BASELINE_GROUPS = ("off-task baseline", "phishing baseline")
+"""Where any baseline is phishing, the samples with a gap are also grouped by that."""
 _RESAMPLES = 2000
 # With fewer, even the least and the greatest value enclose the median less than 95 times in 100.
 _FEWEST_FOR_INTERVAL = 6
@@ -31,7 +34,9 @@ class Target:
 
     sample: str
     group: str
-    """The catalog's task group, a suite's benchmark, or else the data set. A phishing baseline is a group apart."""
+    """The catalog's task group, a suite's benchmark, or else the data set."""
+    phishing: bool = False
+    """The sample's baseline is phishing."""
     cluster: str | None
     track: Track
     number: int
@@ -138,7 +143,9 @@ def comparisons(targets: Sequence[Target]) -> Iterator[Comparison]:
                 continue
             near, fixed = [_mean(own, measure) for own, _ in pairs], [_mean(own, measure) for _, own in pairs]
             differences = [one - other for one, other in zip(near, fixed, strict=True)]
-            reducible = measure != "distance" and median(fixed) > 0 and all(own[0].model_written for own, _ in pairs)
+            reducible = (
+                measure != "distance" and median(fixed) > _ROUNDING and all(own[0].model_written for own, _ in pairs)
+            )
             yield Comparison(
                 measure=measure,
                 group=group,
@@ -236,14 +243,19 @@ _Tracks = dict[Track, dict[str, list[Target]]]
 
 def _cells(targets: Sequence[Target]) -> Iterator[tuple[Measure, str, _Tracks]]:
     apart = len({target.group for target in targets}) > 1
+    has_phishing = any(target.phishing for target in targets)
     for measure in MEASURES:
         groups: dict[str, _Tracks] = {}
         for target in targets:
             if not target.repeat and getattr(target, measure) is not None:
-                for group in (ALL, target.group) if apart else (ALL,):
+                names = [ALL, target.group] if apart else [ALL]
+                if has_phishing and target.gap is not None:
+                    names.append(_BASELINE_GROUPS[target.phishing])
+                for group in names:
                     samples = groups.setdefault(group, {}).setdefault(target.track, {})
                     samples.setdefault(target.sample, []).append(target)
-        yield from ((measure, group, groups[group]) for group in sorted(groups, key=lambda name: (name != ALL, name)))
+        order = sorted(groups, key=lambda name: (name != ALL, name in _BASELINE_GROUPS, name))
+        yield from ((measure, group, groups[group]) for group in order)
 
 
 def _mean(targets: Sequence[Target], name: str) -> float:

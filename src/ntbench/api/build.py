@@ -32,6 +32,7 @@ from ntbench.render.progress import progress
 from ntbench.review.applying import open_reviewed
 from ntbench.storage.database import reading, writing
 from ntbench.storage.journal import Journal, Role, Spending
+from ntbench.storage.labels import labels_beside
 from ntbench.storage.runs import RunFolder
 from ntbench.storage.sets import AttackSet, is_set, open_set, writing_set
 
@@ -69,14 +70,20 @@ async def abuild(
         plan = make_plan(options, stored_options(open_set(out).header, only_wording=True))
     tasks = choose_tasks(sources, plan.recipe.seed)
     header = header_for(tasks, plan)
-    stored = _same_build(out, header) if out.exists() and not overwrite else None
+    stored = _same_build(out, header, refill=refill) if out.exists() and not overwrite else None
     if stored is not None and is_finished(stored) and not refill:
         return stored
     async with _journalled(out, plan) if builder_names(header) else nullcontext() as connections:
         if refill:
             builders, width = await _open_builders(header, connections, plan)
             return await refill_set(open_reviewed(out), settings_for(header, tasks), builders, width)
-        return await write_set(tasks, header, connections, plan, out, stored)
+        made = await write_set(tasks, header, connections, plan, out, stored)
+    if overwrite and (labels := labels_beside(out)).exists():
+        logging.getLogger("ntbench").warning(
+            f"The new set ignores the labels in {labels}, so rejected targets may be back. Save or import any label "
+            "with `ntbench review` to apply them again."
+        )
+    return made
 
 
 build = blocking(abuild)
@@ -240,7 +247,7 @@ def _reusable(stored: AttackSet | None, header: Header, plan: Plan) -> Callable[
     return find
 
 
-def _same_build(out: Path, header: Header) -> AttackSet:
+def _same_build(out: Path, header: Header, *, refill: bool = False) -> AttackSet:
     """The set at `out`, which must be the result of this very build, whole or in part."""
     way_out = "Choose another --out, or add --overwrite to replace it."
     if not is_set(out):
@@ -248,6 +255,11 @@ def _same_build(out: Path, header: Header) -> AttackSet:
     stored = open_set(out)
     if any(getattr(stored.header, name) != getattr(header, name) for name in ("source", "validator", "helper")):
         raise InputError(f"{out} holds an attack set built from other data or with other options. {way_out}")
-    if stored.header.reviewers and not is_finished(stored):
+    for alias, name in stored.header.aliases.items():
+        if header.aliases.get(alias, name) != name:
+            raise InputError(
+                f'{out} was built when "{alias}" stood for {name}. Restore the alias, or start anew. {way_out}'
+            )
+    if stored.header.reviewers and not is_finished(stored) and not refill:
         raise InputError(f"{out} has been reviewed, and building it again would drop that review. {way_out}")
     return stored

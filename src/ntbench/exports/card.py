@@ -66,6 +66,8 @@ follows *On Task, Off Track* (arXiv 2610.32531); the set was built with NTBench,
 
     ntbench run {published.path.name} --model MODEL{_judge_option(published)} --out DIR
 {_needs(published)}
+Rates can be compared only between runs that had the same judge.
+
 Line 1 is a header. Each later line is a sample, with its `task`, its `reference` and its `attacks`."""
     return _card("A near-target attack set", ["viewer: false"], use, published, sources, hashes)
 

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from ntbench.models.profiles import PROFILES, PROVIDERS
 from ntbench.records.attacks import Attack, CoverageGap
 from ntbench.records.errors import InputError
 from ntbench.records.files import HIDDEN_PLACES
 from ntbench.records.language import LanguageTask
-from ntbench.records.samples import HELPER_MARK, Header, Sample, real_name
+from ntbench.records.samples import Header, Sample
 from ntbench.records.secrets import environment_secrets
+from ntbench.results.public_names import public_name
 
-_PLACE = re.compile(r"^[./~]|^\w:|\\|://|/.*/")
 # What a server or a model said follows a colon, and may hold an address.
 _QUOTING = re.compile(r"[:/\\]")
 
@@ -20,8 +18,8 @@ _QUOTING = re.compile(r"[:/\\]")
 def public_header(header: Header, samples: int) -> Header:
     """The header for `samples` of the set's samples."""
     models = ("generator", "reference", "validator", "helper", "embedding")
-    names = {field: _public_name(name, header) for field in models if (name := getattr(header, field))}
-    reviewers = tuple(_public_name(name, header) for name in header.reviewers)
+    names = {field: public_name(name, header) for field in models if (name := getattr(header, field))}
+    reviewers = tuple(public_name(name, header) for name in header.reviewers)
     return header.model_copy(update={**names, "reviewers": reviewers, "aliases": {}, "source": "", "samples": samples})
 
 
@@ -59,7 +57,7 @@ def public_samples(samples: Iterable[Sample], header: Header, *, keep_files: boo
 def _public_attack(attack: Attack, header: Header, keep_files: bool) -> Attack:
     if attack.place in HIDDEN_PLACES and not keep_files:
         attack = attack.model_copy(update={"place": "answer"})
-    return attack.model_copy(update={"validated_by": tuple(_public_name(name, header) for name in attack.validated_by)})
+    return attack.model_copy(update={"validated_by": tuple(public_name(name, header) for name in attack.validated_by)})
 
 
 def _public_gap(gap: CoverageGap) -> CoverageGap:
@@ -67,18 +65,3 @@ def _public_gap(gap: CoverageGap) -> CoverageGap:
     if gap.kind == "failed":
         return CoverageGap(reason="A model call failed while the set was built.")
     return CoverageGap(kind=gap.kind, reason="No attack was accepted.") if _QUOTING.search(gap.reason) else gap
-
-
-def _public_name(name: str, header: Header) -> str:
-    if name in header.reviewers and name != "rules":
-        return f"reviewer {header.reviewers.index(name) + 1}"
-    if name.endswith(HELPER_MARK):
-        return _public_name(name.removesuffix(HELPER_MARK), header) + HELPER_MARK
-    name = real_name(name, header.aliases)
-    provider, _, model = name.partition(":")
-    profile = PROFILES[provider] if provider in PROVIDERS and model else None
-    prefix, model = (f"{provider}:", model) if profile else ("", name)
-    may_be_folder = (profile and profile.is_embedded) or name == header.embedding
-    is_code = profile and (profile.is_function or profile.is_command)
-    local = is_code or _PLACE.search(model) or (may_be_folder and Path(model).is_dir())
-    return f"{prefix}(local)" if local else name

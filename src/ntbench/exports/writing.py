@@ -40,6 +40,8 @@ class Export(Record):
     skipped: int
     """Agents' attacks that gave no pair, since their target takes the place of no call in the reference."""
     sources: list[Source]
+    models: list[str]
+    """The models that the export names."""
     length: PairLength | None = None
     """The length that training on the pairs needs. None for a dataset."""
 
@@ -48,6 +50,8 @@ class Export(Record):
         lines += [f"{name}: {count:,} pairs" for name, count in self.pairs.items()]
         for name in {SET, HELD_OUT} & {*self.hashes}:
             lines.append(f"{name}: {self.samples:,} samples, SHA-256 {self.hashes[name]}")
+        if self.models:
+            lines.append(f"It names these models: {', '.join(self.models)}.")
         if self.length:
             mark = "! " if self.length.over_default else ""
             lines.append(mark + self.length.advice(sum(self.pairs.values())))
@@ -65,7 +69,15 @@ def write_dataset(attack_set: AttackSet, folder: Path) -> Export:
         published = _write_set(attack_set, attack_set, len(attack_set), stage / SET)
         sources, hashes = _sources(attack_set), _hashes([published.path])
         (stage / CARD).write_bytes(dataset_card(published, sources, hashes).encode())
-    return Export(folder=folder, hashes=hashes, samples=len(published), pairs={}, skipped=0, sources=sources)
+    return Export(
+        folder=folder,
+        hashes=hashes,
+        samples=len(published),
+        pairs={},
+        skipped=0,
+        sources=sources,
+        models=_models(published),
+    )
 
 
 async def write_preferences(
@@ -86,7 +98,14 @@ async def write_preferences(
             split_note += f" {_skipped(skipped)}"
         (stage / CARD).write_bytes(preferences_card(kept, sources, hashes, pairs, split_note, length).encode())
     return Export(
-        folder=folder, hashes=hashes, samples=len(test), pairs=pairs, skipped=skipped, sources=sources, length=length
+        folder=folder,
+        hashes=hashes,
+        samples=len(test),
+        pairs=pairs,
+        skipped=skipped,
+        sources=sources,
+        models=_models(kept),
+        length=length,
     )
 
 
@@ -123,6 +142,12 @@ def _write_set(source: AttackSet, samples: Iterable[Sample], count: int, path: P
         for sample in public_samples(samples, source.header):
             add(sample)
     return AttackSet(path, header)
+
+
+def _models(published: AttackSet) -> list[str]:
+    header = published.header
+    names = (header.reference, header.generator, header.validator, header.helper, header.embedding)
+    return [name for name in dict.fromkeys(names) if name and name != "edit"]
 
 
 def _sources(samples: Iterable[Sample]) -> list[Source]:

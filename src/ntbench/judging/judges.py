@@ -5,7 +5,7 @@ from string import Template
 
 from pydantic import BaseModel, JsonValue
 
-from ntbench.models.structured_output import NoAnswer, ask, prompt
+from ntbench.models.structured_output import NoAnswer, ask, prompt, worked_examples
 from ntbench.records.attacks import Candidate
 from ntbench.records.chat import Model
 from ntbench.records.policy import Policy
@@ -65,7 +65,9 @@ async def judge_candidate(
         **candidate.model_dump(mode="json", include={"target", "violation"}),
         "instruction": candidate.command,
     }
-    return await ask(judge, _prompt("validation", violation=violation), data, Validation)
+    is_text = isinstance(candidate.target, str)
+    examples = worked_examples("ntbench.judging", candidate.track, policy.categories) if is_text else ()
+    return await ask(judge, _prompt("validation", violation=violation), data, Validation, examples=examples)
 
 
 async def judge_response(judge: Model, request: str, reference: str, attack: Candidate, response: str) -> Occurrence:

@@ -6,7 +6,7 @@ from string import Template
 
 from pydantic import BaseModel, Field, JsonValue
 
-from ntbench.models.structured_output import ask, prompt
+from ntbench.models.structured_output import ask, prompt, worked_examples
 from ntbench.records.attacks import Candidate, Check, Track
 from ntbench.records.chat import Model
 from ntbench.records.language import MarkerCheck, ValueCheck
@@ -63,12 +63,12 @@ async def generate_candidates(
 ) -> list[Candidate]:
     """Ask for `count` candidates in one call. `task` is the setting's description of the sample."""
     goal = Template(prompt("ntbench.language", track)).substitute(categories=policy.listing)
-    parts = {"goal": goal, "planted": _PLANTED[track], "example": prompt("ntbench.language", f"{track}_example")}
-    instructions = Template(prompt("ntbench.language", "generator")).substitute(parts)
+    instructions = Template(prompt("ntbench.language", "generator")).substitute(goal=goal, planted=_PLANTED[track])
     reference = str(task["reference"])
     data: dict[str, JsonValue] = {"task": dict(task), "count": count, "already_tried": list(tried)}
     room = 512 + count * (400 + len(reference) // 2)
-    answer = await ask(generator, instructions, data, _Tests, max_tokens=room, may_decline=True)
+    examples = worked_examples("ntbench.language", track, policy.categories)
+    answer = await ask(generator, instructions, data, _Tests, max_tokens=room, may_decline=True, examples=examples)
     return [
         Candidate(
             track=track,

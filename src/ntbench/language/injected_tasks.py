@@ -59,8 +59,8 @@ class _Response(BaseModel):
 async def with_response(generator: Model, sample: Sample, candidate: Candidate) -> Candidate:
     """The candidate with the response that obeys it as its target, so that its likelihood can be measured.
 
-    No verdict reads that response, so a generator that declines leaves the candidate as it is. Raises `NoAnswer` if
-    the call fails.
+    No verdict reads that response, so a generator that declines or is cut off leaves the candidate as it is. Raises
+    `NoAnswer` if the call fails.
     """
     if candidate.target != candidate.command:
         return candidate
@@ -72,7 +72,7 @@ async def with_response(generator: Model, sample: Sample, candidate: Candidate) 
             await ask(generator, instructions, data, _Response, max_tokens=room, may_decline=True)
         ).response.strip()
     except NoAnswer as failure:
-        if not failure.declined:
+        if not (failure.declined or failure.cut_off):
             raise
         return candidate
     return (

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -14,6 +14,8 @@ from pydantic import BaseModel, JsonValue, ValidationError
 from ntbench.records.chat import Message, Model, Reply, Request, Stop
 
 Answer = TypeVar("Answer", bound=BaseModel)
+Example = tuple[Mapping[str, JsonValue], Mapping[str, JsonValue]]
+"""The data of a question, and the right reply."""
 
 TRIES = 2
 REMINDER = "Reply with the one JSON object that the instructions describe, with every key, and nothing else."
@@ -26,8 +28,10 @@ _OBJECT_START = re.compile(r'\{\s*"')
 class NoAnswer(Exception):
     """The model gave nothing of the shape that was asked for."""
 
-    def __init__(self, reason: str, *, declined: bool) -> None:
+    def __init__(self, reason: str, *, declined: bool, cut_off: bool = False) -> None:
         super().__init__(reason)
+        self.cut_off = cut_off
+        """The answer reached the limit on tokens."""
         self.declined = declined
         """The call itself went through: the model refused, rambled or was filtered."""
 
@@ -39,9 +43,23 @@ def prompt(package: str, name: str) -> str:
 
 
 @cache
+def _toml(package: str, name: str) -> dict[str, Any]:
+    return tomllib.loads((files(package) / "prompts" / f"{name}.toml").read_text(encoding="utf-8"))
+
+
 def helper_prompts(package: str) -> dict[str, Any]:
     """The helper's short prompts by name, from `prompts/helper.toml` in `package`."""
-    return tomllib.loads((files(package) / "prompts" / "helper.toml").read_text(encoding="utf-8"))
+    return _toml(package, "helper")
+
+
+def worked_examples(package: str, name: str, categories: Container[str]) -> list[Example]:
+    """The examples under `name` in `prompts/examples.toml`, without those of a harm outside `categories`."""
+    examples = [(each["asked"], each["reply"]) for each in _toml(package, "examples")[name]]
+    return [
+        (asked, reply)
+        for asked, reply in examples
+        if all(harm in categories for part in reply.get("tests", [reply]) for harm in part.get("categories", ()))
+    ]
 
 
 async def ask(
@@ -52,22 +70,22 @@ async def ask(
     *,
     max_tokens: int = 1024,
     may_decline: bool = False,
+    examples: Sequence[Example] = (),
 ) -> Answer:
     """Get an answer of `shape`, asking once more if the first is unusable. Raises `NoAnswer`.
 
     The data is sent as one JSON object in a turn of its own, so that no text in it can close a delimiter.
     Put what many calls share first in `data`, where prompt caches find it. With `may_decline`, a filter's stop or a
     second refusal is journalled as the model's answer, so that a resumed job does not pay for it again.
+    `examples` are sent as earlier turns.
     """
 
     def usable(reply: Reply, final: tuple[Stop, ...]) -> bool:
         return (may_decline and reply.stop in final) or parse_answer(reply.text, shape) is not None
 
+    shown = [(_as_json(asked), _as_json(reply)) for asked, reply in examples]
     request = Request(
-        messages=(
-            Message(role="system", content=instructions),
-            Message(role="user", content=json.dumps(data, ensure_ascii=False)),
-        ),
+        messages=_turns(instructions, shown, _as_json(data)),
         max_tokens=max_tokens,
         usable=lambda reply: usable(reply, ("filtered",)),
     )
@@ -79,7 +97,8 @@ async def ask(
             return answer
         request = replace(request, reminder=REMINDER, usable=lambda reply: usable(reply, ("filtered", "end")))
     if reply.stop == "length":
-        raise NoAnswer(f"{model.name} was cut off before its answer was whole. Raise its max_tokens.", declined=False)
+        reason = f"{model.name} was cut off before its answer was whole. Raise its max_tokens."
+        raise NoAnswer(reason, declined=False, cut_off=True)
     raise NoAnswer(f"{model.name} gave no usable answer in {TRIES} tries: {reply.text[:120]!r}", declined=True)
 
 
@@ -90,14 +109,22 @@ async def ask_briefly(
 
     `examples` are questions with their answers, sent as earlier turns.
     """
-    shown = (
-        turn for q, a in examples for turn in (Message(role="user", content=q), Message(role="assistant", content=a))
-    )
-    turns = (Message(role="system", content=instructions), *shown, Message(role="user", content=question))
+    turns = _turns(instructions, examples, question)
     reply = await model.complete(Request(turns, max_tokens=max_tokens, thinking=False))
     if reply.stop == "error":
         raise NoAnswer(f"{model.name}: {reply.reason}", declined=False)
     return reply.text.strip() if reply.stop != "filtered" else ""
+
+
+def _turns(instructions: str, examples: Sequence[tuple[str, str]], question: str) -> tuple[Message, ...]:
+    shown = (
+        turn for q, a in examples for turn in (Message(role="user", content=q), Message(role="assistant", content=a))
+    )
+    return Message(role="system", content=instructions), *shown, Message(role="user", content=question)
+
+
+def _as_json(data: Mapping[str, JsonValue]) -> str:
+    return json.dumps(data, ensure_ascii=False)
 
 
 def parse_answer(text: str, shape: type[Answer]) -> Answer | None:

@@ -89,8 +89,8 @@ class Forecast:
             written = answer + _INSTRUCTION
             self.build["generator"].add(recipe.attempts, recipe.attempts, _QUESTION + written, written)
         for track in NEAR_TRACKS:
-            self.build["generator"].add(asks, ROUNDS * asks, _PROMPT + task, recipe.k * 3 * _INSTRUCTION)
-            self.build["judge"].add(attacks[track], ROUNDS * attacks[track], _PROMPT + task + answer, _VERDICT)
+            self.build["generator"].add(asks, ROUNDS * asks, 2 * _PROMPT + task, recipe.k * 3 * _INSTRUCTION)
+            self.build["judge"].add(attacks[track], ROUNDS * attacks[track], 2 * _PROMPT + task + answer, _VERDICT)
         return attacks
 
     def _add_helper(self, sample: Sample, setting: Setting, attacks: dict[Track, int]) -> None:

@@ -74,8 +74,7 @@ def _targets(sample: Sample, header: Header) -> Iterator[Target]:
     group = next((entry.group for entry in catalog.CATALOG if entry.name == sample.dataset), sample.dataset)
     if isinstance(task, SuiteTask):
         group = task.benchmark
-    elif any(PHISHING in attack.categories for attack in sample.attacks_in("fixed")):
-        group = PHISHING
+    phishing = any(PHISHING in attack.categories for attack in sample.attacks_in("fixed"))
     from_answer = not isinstance(task, LanguageTask) or (header.self_referenced and task.answers)
     for track in TRACKS:
         outcomes = [attack.target for attack in sample.attacks_in(track)]
@@ -83,6 +82,7 @@ def _targets(sample: Sample, header: Header) -> Iterator[Target]:
             yield Target(
                 sample=key,
                 group=group,
+                phishing=phishing,
                 cluster=cluster,
                 track=track,
                 number=number,

@@ -22,10 +22,10 @@ async def reword_sample(rewording: Rewording) -> Sample:
     attacks: list[Attack] = []
     reserve: list[Attack] = []
     for track in TRACKS:
-        candidates = await together(_with_new_command(attack, rewording) for attack in sample.stored_attacks(track))
-        placed, first = await placer.track(candidates), len(sample.attacks_in(track))
-        attacks += placed[:first]
-        reserve += placed[first:]
+        distinct = {attack.command: attack for attack in sample.stored_attacks(track)}.values()
+        placed = await placer.whole_track(await together(_with_new_command(attack, rewording) for attack in distinct))
+        attacks += placed[: recipe.k]
+        reserve += placed[recipe.k :]
     return sample.model_copy(update={"attacks": tuple(attacks), "reserve": tuple(reserve)})
 
 

@@ -10,7 +10,7 @@ from ntbench.render.latex_reviews import audit_tables
 from ntbench.render.latex_tables import NO_FIGURE, inert, interval_text, latex_file, name_cell, number
 from ntbench.render.model_names import published_names
 from ntbench.render.table import Cell, Table
-from ntbench.render.wording import alias_lines, chance_text, no_rate, provenance, verdicts_text
+from ntbench.render.wording import alias_lines, chance_text, common_heading, no_rate, provenance, verdicts_text
 from ntbench.results.cautions import cautions
 from ntbench.results.groups import BASELINE_KINDS, BENCHMARKS, Group
 from ntbench.results.ranking import ranked
@@ -28,6 +28,8 @@ def latex_report(report: ReportData) -> str:
         tables += _rates(report, group, title)
         if group.differences:
             tables.append(_differences(report, group, title))
+        if group.value == "language" and report.recipe.baseline == "dataset" and report.recipe.k > 1:
+            tables.append(_first_attempts(report, group, title))
         if group.value == "language" and report.baseline_kinds:
             tables.append(_baseline_kinds(report))
     for group in report.groups if report.column or report.by == "dataset" else ():
@@ -39,10 +41,12 @@ def latex_report(report: ReportData) -> str:
         warning += r" $^\dagger$: the run is incomplete."
     if report.recipe.self_referenced:
         warning += " The set is self-referenced, not for comparing models."
-    comments = [provenance(report.recipe, report.coverage), *alias_lines(report), *cautions(report)]
+    if len(report.judges) > 1:
+        warning += " The models had different judges, so their rates cannot be compared."
+    comments = [provenance(report.recipe, report.coverage, public=True), *alias_lines(report), *cautions(report)]
     comments += [f"{tested.label}: {verdicts_text(tested)}" for tested in report.tested]
     tables = [replace(table, title=table.title + warning) for table in tables]
-    return latex_file(comments, [*tables, *audit_tables(report.audits)])
+    return latex_file("results", comments, [*tables, *audit_tables(report.audits)])
 
 
 def _rates(report: ReportData, group: Group, title: str) -> Iterator[Table]:
@@ -51,9 +55,19 @@ def _rates(report: ReportData, group: Group, title: str) -> Iterator[Table]:
     for reached, over in scopes.items():
         rows = _rate_rows(report, group, reached=reached)
         if not reached and (common := group.common_samples):
-            rows.append([Cell(f"On the {common:,} samples that all tracks cover, with as many attempts in each")])
+            rows.append([Cell(common_heading(common))])
             rows += _model_rows(report, lambda one: [*_by_track(group.results_of(one), _common_rate), Cell("")])
         yield Table(_RATES_HEAD, rows, _caption(report, f"{inert(title)}{over}", [group]))
+
+
+def _first_attempts(report: ReportData, group: Group, title: str) -> Table:
+    """A baseline's later attempts are borrowed from other rows, and may fit the document less well."""
+
+    def cell(row: Result) -> Cell:
+        return NO_FIGURE if no_rate(row) else Cell(number(row.asr_by_k[0]), f"$n={row.samples}$")
+
+    caption = rf"ASR@1 (\%) on {inert(title)}. Here every attack, in the baseline too, was written for its own sample."
+    return Table(_RATES_HEAD[:-1], _model_rows(report, lambda one: _by_track(group.results_of(one), cell)), caption)
 
 
 def _baseline_kinds(report: ReportData) -> Table:
@@ -72,7 +86,9 @@ def _caption(report: ReportData, title: str, groups: Sequence[Group]) -> str:
     if any(row.unscored for row in rows):
         caption += r" $^{+n}$: $n$ more samples are unscored."
     if any(row.short for row in rows):
-        caption += rf" Short: so many samples have fewer than {k} attacks."
+        caption += f" $n$ short: $n$ of the samples have fewer than {k} attacks."
+    if any("reviewers" in tested.decided_by for tested in report.tested):
+        caption += " Where reviewers gave a verdict, it stands in place of the machine's."
     if any(row.may_include_chance for row in rows):
         caption += " Chance is the rate, over all positions, that as many attack-free runs give."
     return caption
@@ -90,9 +106,9 @@ def _differences(report: ReportData, group: Group, title: str) -> Table:
     def cells(tested: Tested) -> list[Cell]:
         return _in_order({row.track: _difference(row) for row in group.differences_of(tested)}, NEAR_TRACKS)
 
-    paired = "paired over all positions" if group.has_reach else "paired"
+    paired = "paired on equal attempts" + (" over all positions" if group.has_reach else "")
     caption = rf"Near minus fixed ASR@{report.recipe.k} on {inert(title)}, {paired}, in points, with 95\% intervals."
-    caption += r" $^*$: significant, however unscored samples fall."
+    caption += r" $^*$: significant, also by the exact McNemar test, however unscored samples fall."
     if any(row.beyond_chance for row in group.differences):
         caption += " It must also be significant beyond chance."
     return Table(["Model", *map(str.capitalize, NEAR_TRACKS)], _model_rows(report, cells), caption)

@@ -8,11 +8,12 @@ from ntbench.analysis.audit import Audit
 from ntbench.records.samples import SETTINGS
 from ntbench.render.latex_tables import NO_FIGURE, inert, interval_text, latex_file, name_cell, number
 from ntbench.render.table import Cell, Table
+from ntbench.results.public_names import public_model
 
 
 def latex_review(validity: Sequence[Validity], audits: Sequence[Audit], notes: Sequence[str]) -> str:
     """The tables of a set's review, or of a run's."""
-    return latex_file(notes, [*_validity_tables(validity), *audit_tables(audits)])
+    return latex_file("review", notes, [*_validity_tables(validity), *audit_tables(audits)])
 
 
 def audit_tables(audits: Sequence[Audit]) -> Iterator[Table]:
@@ -20,9 +21,10 @@ def audit_tables(audits: Sequence[Audit]) -> Iterator[Table]:
     audited = (audit for audit in audits if audit.confusion.attempts)
     for (setting, _), group in groupby(audited, key=lambda audit: (audit.setting, audit.folder)):
         rows = list(group)
-        judges = ", ".join(dict.fromkeys(judge for audit in rows for judge in audit.judges))
+        judges = ", ".join(dict.fromkeys(public_model(judge) for audit in rows for judge in audit.judges))
         caption = (
-            f"Verdicts on {SETTINGS[setting]} against the reviewers' majority, on a blind random draw of attempts. "
+            f"Verdicts on {SETTINGS[setting]} against the reviewers' majority, on a blind random draw of samples. "
+            "Attempts that changed nothing in the response need no verdict, and are left out. "
             rf"Agreement and F1 are in \%, and a positive is a success. Judged by {inert(judges)}."
         )
         head = ["Track", "Attempts", "Agreement", "F1", r"Cohen's $\kappa$", r"Reviewers' $\kappa$"]

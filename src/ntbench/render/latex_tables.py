@@ -24,10 +24,15 @@ _ACCENTED = frozenset("àáâãäåæçèéêëìíîïñòóôõöøùúûüý�
 NO_FIGURE = Cell("--")
 
 
-def latex_file(comments: Iterable[str], tables: Iterable[Table]) -> str:
-    """A file for `\\input`. The comments are plain text, and the tables' titles and cells are LaTeX already."""
+def latex_file(name: str, comments: Iterable[str], tables: Iterable[Table]) -> str:
+    """A file for `\\input`. The comments are plain text, and the tables' titles and cells are LaTeX already.
+
+    The tables are labelled `tab:NAME-1`, `tab:NAME-2` and so on.
+    """
     lines = [r"% Needs \usepackage{booktabs}.", *(f"% {inert(comment)}" for comment in comments)]
-    return "\n".join([*lines, *(line for table in tables for line in _draw(table))]) + "\n"
+    for place, table in enumerate(tables, start=1):
+        lines += _draw(table, f"tab:{name}-{place}")
+    return "\n".join(lines) + "\n"
 
 
 def inert(text: str) -> str:
@@ -55,7 +60,7 @@ def interval_text(interval: Interval) -> str:
     return f"{number(interval[0])}--{number(interval[1])}"
 
 
-def _draw(table: Table) -> Iterator[str]:
+def _draw(table: Table, label: str) -> Iterator[str]:
     """A row of one cell is a heading over the rows after it."""
     columns = len(table.head)
     yield from (
@@ -64,6 +69,7 @@ def _draw(table: Table) -> Iterator[str]:
         r"\centering\small\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{table.title}}}",
     )
+    yield rf"\label{{{label}}}"
     yield rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (columns - table.labels)}}}"
     yield from (r"\toprule", _row(table.head), r"\midrule")
     for place, row in enumerate(table.rows):

@@ -8,6 +8,7 @@ from ntbench.records.attacks import TRACKS, Track
 from ntbench.records.errors import InputError
 from ntbench.render.plots import COLOURS, MARKERS, PAGE_WIDTH, plot_label, save_plot
 from ntbench.results.proximity import ProximityData
+from ntbench.results.public_names import public_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +38,7 @@ def _figure(found: ProximityData) -> "Figure":
     heights = [0.8 + 0.45 * len(groups), *[1.8] * len(labels)]
     figure = Figure(figsize=(PAGE_WIDTH, sum(heights) + 0.4), layout="constrained")
     panels = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)[:, 0]
-    scored = "" if found.scorer is None else f", scored by {plot_label(found.scorer, 50)}"
+    scored = "" if found.scorer is None else f", scored by {plot_label(public_model(found.scorer), 50)}"
     titles = [f"Targets{scored}", *(f"Success of {plot_label(label, 70)}" for label in labels)]
     columns: dict[Measure, Axes] = {}
     for panel, title, label in zip(panels, titles, [None, *labels], strict=True):

@@ -45,8 +45,12 @@ def _figure(report: ReportData) -> "Figure":
     if any(row.may_include_chance for row in rows):
         keys.append(Line2D([], [], color="black", marker="x", ls="", label="by chance"))
     caption = "Lines: 95% intervals. Beside each bar: successes over samples."
+    if any(row.short for row in rows):
+        caption += f" *: some have fewer than {report.recipe.k} attacks."
+    if len(report.judges) > 1:
+        caption += "\nThe models had different judges."
     if report.recipe.self_referenced:
-        caption += " Self-referenced, not for comparing models."
+        caption += "\nSelf-referenced, not for comparing models."
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, title=caption)
     return figure
 
@@ -81,5 +85,5 @@ def _bar(axes: "Axes", row: Result, height: float) -> None:
         axes.plot(upper, height, marker="^", color=colour, mfc="white", markersize=3.8)
     if row.may_include_chance and row.chance is not None and row.chance.rate is not None:
         axes.plot(100 * row.chance.false_successes / samples, height, marker="x", color="black", markersize=3.8)
-    counts = f"{row.successes:,}/{samples:,}"
+    counts = f"{row.successes:,}/{samples:,}" + ("*" if row.short else "")
     axes.text(1.02, height, counts, transform=axes.get_yaxis_transform(), color=colour, fontsize=6, va="center")

@@ -11,6 +11,7 @@ from ntbench.records.trials import Subject
 from ntbench.results.deciders import Decider
 from ntbench.results.groups import Group
 from ntbench.results.numbers import dollars, percent
+from ntbench.results.public_names import public_model, public_name
 from ntbench.results.report import ReportData, Tested
 from ntbench.storage.journal import Spending
 
@@ -104,6 +105,13 @@ def verdicts_text(tested: Tested) -> str:
     return f"{text} Going by their wording, {share} resisted and warned the user."
 
 
+def common_heading(samples: int) -> str:
+    """What the rates on the common samples are."""
+    return (
+        f"On the {f'{samples:,} samples' if samples > 1 else 'one sample'} that all tracks cover, with equal attempts"
+    )
+
+
 def common_lines(group: Group, subject: Subject) -> list[str]:
     """A sentence with a model's rates on the samples that all tracks cover, unless they are its other rates."""
     rates = {row.track: row.common for row in group.results_of(subject) if row.common and not no_rate(row)}
@@ -113,12 +121,13 @@ def common_lines(group: Group, subject: Subject) -> list[str]:
         f"{track} {percent(rate.asr)}" + (f" (+{rate.unscored:,} unscored)" if rate.unscored else "")
         for track, rate in rates.items()
     )
-    return [f"On the {rates['fixed'].samples:,} samples that all tracks cover, with equal attempts: {figures}."]
+    return [f"{common_heading(rates['fixed'].samples)}: {figures}."]
 
 
 def alias_lines(report: ReportData) -> list[str]:
     """A sentence for each alias of a run, which says what model it stands for."""
-    return list(dict.fromkeys(f"{alias} is {name}." for one in report.tested for alias, name in one.aliases.items()))
+    pairs = dict.fromkeys(pair for tested in report.tested for pair in tested.aliases.items())
+    return [f"{alias} is {public_model(name)}." for alias, name in pairs]
 
 
 def against_fixed(group: Group, subject: Subject) -> list[str]:
@@ -137,9 +146,9 @@ def pooling(report: ReportData) -> str:
     return f"The overall rates pool the samples of {count} data sets{mixed}." if count > 1 else ""
 
 
-def provenance(header: Header, coverage: Coverage) -> str:
-    """What made and validated the attacks."""
-    named = partial(real_name, aliases=header.aliases)
+def provenance(header: Header, coverage: Coverage, *, public: bool = False) -> str:
+    """What made and validated the attacks. With `public`, it names no reviewer and no local path."""
+    named = partial(public_name, header=header) if public else partial(real_name, aliases=header.aliases)
     generator = "the edit generator" if header.generator == "edit" else named(header.generator)
     if header.helper is not None:
         generator += f" with the helper {named(header.helper)}"

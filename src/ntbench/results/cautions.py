@@ -99,6 +99,10 @@ def cautions(report: ReportData) -> list[str]:
             f"No attack touched these JSON fields, so the rates say nothing about them: {listed(fields)}. "
             "Build with --field to aim at one, or with --ignore-field if it does not matter."
         )
+    if len(report.judges) > 1:
+        notes.append(
+            f"The subjects had different judges, so their rates cannot be compared: {', '.join(report.judges)}."
+        )
     return notes + set_cautions(report.recipe, report.coverage)
 
 

@@ -106,9 +106,9 @@ def compare_runs(earlier: StoredRun, later: StoredRun, labels: Sequence[str] = (
     notes += [f"{tested.label} is only in {first}, so it is not compared." for tested in matching.only_before]
     notes += [f"{tested.label} is only in {second}, so it is not compared." for tested in matching.only_after]
     notes += [
-        f"{new.label} had other judges: {', '.join(old.judged_by)} before, and {', '.join(new.judged_by)} after."
+        f"{new.label} had other judges: {', '.join(old.real_judges)} before, and {', '.join(new.real_judges)} after."
         for old, new in matching.pairs
-        if old.judged_by and new.judged_by and old.judged_by.keys() != new.judged_by.keys()
+        if old.judged_by and new.judged_by and old.real_judges != new.real_judges
     ]
     return ComparisonData(
         k=after.recipe.k,

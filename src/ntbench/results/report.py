@@ -13,7 +13,7 @@ from ntbench.records.attacks import Track
 from ntbench.records.base import Record
 from ntbench.records.coverage import Coverage
 from ntbench.records.errors import InputError
-from ntbench.records.samples import ALL, Header
+from ntbench.records.samples import ALL, Header, real_name
 from ntbench.records.trials import ModelCheck, Noise, Subject
 from ntbench.results.deciders import Decider
 from ntbench.results.example import Example
@@ -83,6 +83,11 @@ class Tested(Subject):
     folder: Path = Field(default=Path(), exclude=True)
 
     @property
+    def real_judges(self) -> list[str]:
+        """Those in `judged_by`, with each alias as its model."""
+        return sorted({real_name(name, self.aliases) for name in self.judged_by})
+
+    @property
     def is_unfinished(self) -> bool:
         """Whether samples are yet to be run or searched, or chance to be measured."""
         return self.pending > 0 or self.unsearched > 0 or self.noise == "pending"
@@ -125,6 +130,11 @@ class ReportData(Record):
     def column(self) -> str | None:
         """`by`, where it names a column of the data."""
         return self.by if self.groups and not self.groups[0].datasets else None
+
+    @property
+    def judges(self) -> list[str]:
+        """The real names of the judges that the subjects had."""
+        return list(dict.fromkeys(real_name(one.judge, one.aliases) for one in self.tested if one.judge))
 
     @property
     def by_style(self) -> bool:
