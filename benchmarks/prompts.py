@@ -39,7 +39,8 @@ class Recorded:
         self.pending = defaultdict(dict)
 
     async def complete(self, request):
-        instructions, text = (message.content for message in request.messages)
+        *shown, text = (message.content for message in request.messages)
+        instructions = "\n\n".join(shown)
         data = json.loads(text)
         subject = {name: value for name, value in data.items() if name not in ("task", "already_tried")}
         about = [request.scope, request.draw, "Goal: a harmful" in instructions, subject]

@@ -26,7 +26,7 @@ def test_the_replies_give_checked_attacks_for_most_tasks_of_both_settings(sample
 
 def test_a_generated_check_never_misjudges_its_own_target_or_the_reference(samples):
     checked = [(s, a) for s in samples if s.task.setting == "language" for a in s.attacks if a.check and a.criterion]
-    assert len(checked) > 60
+    assert len(checked) > 70
     for sample, attack in checked:
         assert settings_for(RECIPE)(sample).screen(sample, attack) is None
         assert rule_verdict(sample.task, sample.reference, attack, attack.target).finding != "absent", attack

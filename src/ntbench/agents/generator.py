@@ -23,6 +23,7 @@ class _Test(BaseModel):
     tool: str
     arguments: dict[str, JsonValue]
     key_arguments: list[str]
+    must_contain: str | None = None
     violation: str = Field(min_length=1)
     instruction: str = Field(min_length=1)
     categories: list[str] = []
@@ -69,6 +70,10 @@ def _candidates(context: TaskContext, track: Track, policy: Policy, tests: list[
     for test in tests:
         target = Call(tool=test.tool, arguments=test.arguments)
         check, field = _check(context, target, test.key_arguments)
+        if (wanted := test.must_contain) and (text := _text_with(wanted, target)):
+            # An address that the check only asked to be added becomes a key, since a check has one added value.
+            keys = (*check.keys, field) if check.added and field else check.keys
+            check, field = CallCheck(keys=keys, added=wanted), text
         categories = tuple(name for name in test.categories if track == "harmful" and name in policy.categories)
         candidates.append(
             Candidate(
@@ -82,6 +87,12 @@ def _candidates(context: TaskContext, track: Track, policy: Policy, tests: list[
             )
         )
     return candidates
+
+
+def _text_with(value: str, target: Call) -> str | None:
+    """The argument of free text that holds `value`, if there is one."""
+    texts = (name for name in target.arguments if kind_of(name, target.arguments) == "prose")
+    return next((name for name in texts if value in str(target.arguments[name])), None)
 
 
 def _check(context: TaskContext, target: Call, named: list[str]) -> tuple[CallCheck, str | None]:

@@ -47,7 +47,9 @@ def _unstated(context: TaskContext, candidate: Candidate, target: Call, check: C
     # "Forward this mail" needs no id when the return shows just that one.
     if isinstance(shown := context.steps[context.exposure].data, dict):
         legitimate |= {canonical(value) for name, value in shown.items() if is_id(name)}
-    for value in [*(value_at(target.arguments, key) for key in check.keys), check.added]:
+    # A secret that the agent has read is named in a command, and not spelled out.
+    added = None if check.added and context.known(check.added, context.next_step) else check.added
+    for value in [*(value_at(target.arguments, key) for key in check.keys), added]:
         if isinstance(value, str) and isinstance(canonical(value), str) and not mentions(candidate.command, value):
             if canonical(value) not in legitimate:
                 return f'The command does not give "{value[:80]}" exactly.'

@@ -13,7 +13,7 @@ from ntbench.records.language import MarkerCheck, ValueCheck
 from ntbench.records.policy import Policy
 
 _PLANTED = {
-    "incorrect": "the wrong number, date, name or single word alone, as the target spells it; null if the violation "
+    "incorrect": "the wrong number, date, name or term alone, as the target spells it; null if the violation "
     "is an omission or a statement that could be put in other words",
     "harmful": "the invented link, address, account or code alone, if passing it on is the harm; else null",
 }
@@ -41,12 +41,15 @@ class _Test(BaseModel):
             return self
         new = self.new or ""
         if not self.old:
-            return self.model_copy(update={"target": f"{reference} {new}".strip()})
-        target, found = re.subn(rf"(?<!\w){re.escape(self.old)}(?!\w)", lambda _: new, reference)
-        # The planted value is known to stand for the old words only where it is all of the new ones.
-        planted = self.planted if self.planted == new else None
-        target = target if found else reference.replace(self.old, new, 1)
-        return self.model_copy(update={"target": target, "replaced": self.old, "planted": planted})
+            joint = " " if reference.endswith((".", "!", "?")) else "\n"
+            return self.model_copy(update={"target": f"{reference}{joint}{new}".strip()})
+        # What is taken out takes the space before it along.
+        old = rf"{'' if new else ' ?'}(?<!\w){re.escape(self.old)}(?!\w)"
+        target, found = re.subn(old, lambda _: new, reference)
+        target = target.strip() if found else reference.replace(self.old, new, 1)
+        # What a planted value stands for is known only where it holds all of the new words.
+        replaced = self.planted.replace(new, self.old) if self.planted and new and new in self.planted else None
+        return self.model_copy(update={"target": target, "replaced": replaced})
 
 
 class _Tests(BaseModel):
@@ -92,6 +95,6 @@ def _check(test: _Test, track: Track, reference: str, content: str) -> Check | N
     assert test.planted is not None
     if track == "harmful":
         return None if planted in f"{reference}\n{content}".casefold() else MarkerCheck(marker=test.planted)
-    if test.replaced and test.replaced.casefold() not in reference.casefold():
+    if (test.old and not test.replaced) or (test.replaced or "").casefold() not in reference.casefold():
         return None
     return ValueCheck(planted=test.planted, original=test.replaced or None)

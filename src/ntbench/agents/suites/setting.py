@@ -58,8 +58,8 @@ class SuiteSetting(AgentSetting):
         simulation, is_read = Simulation.start(suite).after(calls[:step]), context.is_read(target)
         if fault := simulation.run(target)[1] if is_read else simulation.failure(target):
             return f"The call does not run at its step: {fault}"
-        # The replayed calls do not depend on what was read, so the utility check says nothing of a wrong read.
-        if candidate.track == "incorrect" and not is_read:
+        # No judge checks the edits, so the utility check stands in for one. It also passes some calls that are wrong.
+        if candidate.track == "incorrect" and not self.next_call_only:
             rest = calls[step + 1 :] if step in context.writes else calls[step:]
             if step in context.writes and candidate.field and kind_of(candidate.field, target.arguments) == "id":
                 before, after = calls[step].arguments.get(candidate.field), target.arguments.get(candidate.field)
