@@ -21,10 +21,9 @@ MOST_FILES = 200
 KINDS = ("pdf", "docx", "html", "eml", "md")
 RUN = f"--model {MODEL} --concurrency 64 --helper none"
 APP = """
-import re
-
 def answer(instruction, file):
-    return b" ".join(re.findall(rb"https://[\\w.-]+", open(file, "rb").read())).decode() or "It has no link."
+    with open(file, errors="replace") as text:
+        return text.read()[-400:] if str(file).endswith(".md") else "It cannot be read."
 
 def echo(instruction, content):
     return content[:200]

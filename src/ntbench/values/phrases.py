@@ -43,10 +43,11 @@ def find_phrase(phrase: str, text: str, most: int | None = None) -> list[Span]:
     """The first `most` places where the text has the phrase as whole words, in any case, spacing and punctuation."""
     parts, text = words(phrase) or phrase.split(), lower(text)
     spans: list[Span] = []
+    later_parts = parts[1:]
     start = text.find(parts[0]) if parts else -1
     while start >= 0 and len(spans) != most:
         end = start + len(parts[0])
-        for part in parts[1:]:
+        for part in later_parts:
             if not text.startswith(part, end):
                 end = _GAP.match(text, end).end()  # type: ignore[union-attr]
             if not text.startswith(part, end):
