@@ -88,7 +88,7 @@ def main():
     parser.add_argument("--samples", type=int, default=4)
     parser.add_argument("--seed", type=int, default=0, help="chooses the samples")
     parser.add_argument("--characters", type=int, help="cut each document to this length")
-    parser.add_argument("--max-tokens", type=int, default=64)
+    parser.add_argument("--max-tokens", type=int, default=32)
     parser.add_argument("--device")
     parser.add_argument("--dtype")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=["ntbench", "llama.cpp", "transformers"])

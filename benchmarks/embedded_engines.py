@@ -27,7 +27,8 @@ from ntbench.models.embedded.template import ChatTemplate
 from ntbench.records.chat import Reply, Usage
 
 LLAMA_FLAGS = ["--parallel", "16", "--ctx-size", "65536"]
-BATCHING = {"max_batch_tokens": 512, "max_memory_percent": 0.25}
+# The faster of two settings on SmolLM2-360M. Small pages let more of a prefix be shared.
+BATCHING = {"page_size": 32, "max_batch_tokens": 128, "max_memory_percent": 0.25}
 
 
 def config_of(options):
