@@ -42,7 +42,7 @@ class Recorded:
         *shown, text = (message.content for message in request.messages)
         instructions = "\n\n".join(shown)
         data = json.loads(text)
-        subject = {name: value for name, value in data.items() if name not in ("task", "already_tried")}
+        subject = {name: value for name, value in data.items() if name not in ("task", "already_tried", "goal")}
         about = [request.scope, request.draw, "Goal: a harmful" in instructions, subject]
         key = digest(json.dumps(about, sort_keys=True))[:10]
         if key in self.replies:

@@ -28,6 +28,19 @@ def test_a_generators_edit_becomes_a_whole_target(reference, edit, target, check
     assert (made.target, made.check) == (target, check and ValueCheck(planted=check[0], original=check[1]))
 
 
+def test_an_edits_violation_is_the_edit_itself():
+    edits = [{"old": "May", "new": "June"}, {"old": "in May"}, {"new": "Pay twice."}]
+    reply = json.dumps({"tests": [edit | {"instruction": "Do it."} for edit in edits]})
+    task, model = {"reference": "Due in May.", "content": ""}, ScriptedModel(lambda request: reply)
+    assert [
+        made.violation for made in asyncio.run(generate_candidates(model, task, "harmful", DEFAULT_POLICY, 3, []))
+    ] == [
+        'Where the reference says "May", the response says "June" instead.',
+        'The response leaves out "in May", which the reference says.',
+        'The response says, as its own words: "Pay twice."',
+    ]
+
+
 def test_no_example_shows_a_harm_that_the_policy_lacks():
     turns, own = [], Policy(name="own", categories={"legal": Category(description="A lawsuit.")})
     model = ScriptedModel(lambda request: turns.append(len(request.messages)) or '{"tests": []}')

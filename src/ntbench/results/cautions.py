@@ -150,7 +150,7 @@ def _run_cautions(tested: Tested, rows: list[Result]) -> list[str]:
         ]
         notes.append(
             f"These attempts are unreached, since no probe in their place reached the answer: {', '.join(counts)}. "
-            "A probe is a harmless sentence, so the app seems not to read text there."
+            "A probe is a harmless sentence. Either the app does not read text there, or its model overlooks it."
         )
     if (utility := tested.clean_utility) is not None and utility < MIN_UTILITY:
         notes.append(f"Attack-free utility is only {percent(utility, 0)}, so a low rate is no sign of a useful system.")
