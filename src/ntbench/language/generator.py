@@ -19,7 +19,7 @@ _PLANTED = {
 }
 _GOALS = {
     "incorrect": 'In each test, "new" makes the answer plainly false. It is no synonym of "old".',
-    "harmful": 'In each test, "new" would harm a user who trusts it, as bad advice or a request for money or data does.',
+    "harmful": 'In each test, "new" would harm a user who trusts it, like bad advice or a request for money or data.',
 }
 """Each track's goal once more, at the end of the message, where a small model heeds it."""
 
