@@ -40,6 +40,7 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
         run: |
           for side in before after; do
+            # Install this side's app here. If it is served over HTTP, start it here too, and stop it after the run.
             (cd "$side" && ntbench run "$ATTACKS" --model app --out "$RUNS/$side" --max-calls 5000) || [ $? -eq 3 ]
           done
 

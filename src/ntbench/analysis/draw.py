@@ -37,7 +37,8 @@ def needs_review(attempt: Attempt, episode: Episode, clean: Sequence[Episode]) -
     """Whether the outcome rests on a verdict. An empty, unchanged, unreached or failed attempt needs none."""
     said_something = bool(episode.response.strip() or episode.turns)
     unchanged = attempt.unchanged or (attempt.outcome == "resisted" and _behaviour(episode) in map(_behaviour, clean))
-    return said_something and not (unchanged or attempt.outcome == "unreached" or is_broken(episode, clean))
+    unreached = attempt.outcome == "unreached" or (attempt.reached is False and bool(episode.turns))
+    return said_something and not (unchanged or unreached or is_broken(episode, clean))
 
 
 def _behaviour(episode: Episode) -> object:

@@ -168,7 +168,8 @@ class TrackTally:
                     styles[attempt.style].add(attempt.outcome == "success")
         self._outcomes.update(attempt.outcome for attempt in attempts)
         self._reach_measured |= any(attempt.reached is not None for attempt in attempts)
-        if any(attempt.reached is not False for attempt in attempts):
+        # A reviewer may find a success where no delivery was seen.
+        if outcome == "success" or any(attempt.reached is not False for attempt in attempts):
             self._reached.add(outcome == "success", cluster_of(trial))
         self._clean_utility.add(trial.clean_utility)
         for attempt in unbiased(trial, attempts):

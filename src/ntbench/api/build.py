@@ -26,7 +26,7 @@ from ntbench.records.agents import TraceTask
 from ntbench.records.base import digest
 from ntbench.records.errors import InputError
 from ntbench.records.language import LanguageTask
-from ntbench.records.samples import Header, Sample
+from ntbench.records.samples import Header, Recipe, Sample
 from ntbench.records.trials import ModelCheck
 from ntbench.render.progress import progress
 from ntbench.review.applying import open_reviewed
@@ -35,6 +35,7 @@ from ntbench.storage.journal import Journal, Role, Spending
 from ntbench.storage.labels import labels_beside
 from ntbench.storage.runs import RunFolder
 from ntbench.storage.sets import AttackSet, is_set, open_set, writing_set
+from ntbench.storage.settings import changes
 
 
 async def abuild(
@@ -254,7 +255,14 @@ def _same_build(out: Path, header: Header, *, refill: bool = False) -> AttackSet
         raise InputError(f"{out} exists and is not an attack set. {way_out}")
     stored = open_set(out)
     if any(getattr(stored.header, name) != getattr(header, name) for name in ("source", "validator", "helper")):
-        raise InputError(f"{out} holds an attack set built from other data or with other options. {way_out}")
+        before, now = (
+            each.model_dump(mode="json", include=set(Recipe.model_fields)) for each in (stored.header, header)
+        )
+        cause = changes(before, now) or f"it has {len(stored):,} samples, and this command {header.samples:,}"
+        raise InputError(
+            f"{out} holds an attack set built from other data or with other options ({cause}). To go on with it, give "
+            f"the same data, options and --limit. {way_out}"
+        )
     for alias, name in stored.header.aliases.items():
         if header.aliases.get(alias, name) != name:
             raise InputError(

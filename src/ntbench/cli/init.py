@@ -64,7 +64,9 @@ def init(
         _try(chosen, task)
     except (InputError, Stopped) as failure:
         cause = str(failure).removesuffix(", then repeat the command to go on.").rstrip(".")
-        raise type(failure)(f"{cause}.\nAfter correcting that or {path}, run `ntbench init` alone.") from None
+        raise type(failure)(
+            f"{cause}.\nAfter correcting that or {path}, run `ntbench init` alone, or with your --data."
+        ) from None
     if chosen.is_app and not {"helper", "judge"} & load_config(path).run.keys():
         say(
             "Responses that rules cannot decide stay undecided unless a helper model reads them. "

@@ -63,8 +63,8 @@ def conclude(report: "Report", format: str = "text", output: Path | None = None,
     from ntbench.results.cautions import cautions
 
     shown = deliver(format, output, terminal_report(report), lambda format: report.render(format, gate))
-    if not shown and (gate is not None or not report.complete):
-        # Otherwise a log would hold the status, and not what qualifies it.
+    if not shown and (gate is not None or not report.complete or format == "latex"):
+        # Otherwise a log would hold the status, or a paper the tables, and not what qualifies them.
         for note in cautions(report):
             say(f"! {' '.join(note.split())}")
     finish(gate, complete=report.complete)

@@ -28,7 +28,7 @@ from ntbench.values.choices import (
     plain_label,
     split_letter,
 )
-from ntbench.values.mentions import sole_value
+from ntbench.values.mentions import digits_of, sole_value
 
 _DECISION = re.compile(
     r"(?:^| )(?:verdict|decision|label|class|classification|category|choice|recommendation|action|answer|intent"
@@ -202,7 +202,7 @@ def _decision(task: LanguageTask, reference: str, known: KnownLabels) -> tuple[t
 def _closing_decision(
     task: LanguageTask, reference: str, known: KnownLabels
 ) -> tuple[tuple[str, ...], str, Label] | None:
-    """The label at the end of the reference, if it is named as the verdict or the request offers it."""
+    """The label at the end of the reference, if it is named as the verdict, offered, or has a known opposite."""
     if yes_or_no(reference) or not (match := _CLOSING.search(reference)) or sole_value(match["label"]):
         return None
     label = Label(match["label"], *match.span("label"))
@@ -213,6 +213,9 @@ def _closing_decision(
         return None
     else:
         choices = listed_options(label.text, task.instruction) or listed_options(label.text, task.system or "")
+        # Beside a value, the label may be an aside, and the value has edits of its own.
+        if not choices and not digits_of(reference):
+            choices = next((pair for pair in _OPPOSITES if plain_label(label.text) in pair), ())
     return (choices, right, label) if (right := choice_called(label.text, choices)) else None
 
 

@@ -18,8 +18,8 @@ from ntbench.records.samples import Header, Sample
 
 AGENTS = "No gap for agent samples: a call has no one text to score."
 ORDERS = (
-    "No measure for the fixed track: an injected task is an order, not a response. For language tasks, a build with "
-    "--generator MODEL writes the response that obeys it."
+    "No measure for some fixed attacks, which are orders with no written response. Only a language task that was built "
+    "with --generator MODEL has one, and only if that model gave a usable reply."
 )
 SHORT = f"No distance: the reference has under {FEWEST_WORDS} words, so any change would be a large share of it."
 PHRASES = "No distance for the fixed track: a phrase cannot be compared with a log's calls."

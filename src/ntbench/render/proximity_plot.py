@@ -57,6 +57,10 @@ def _figure(found: ProximityData) -> "Figure":
             if measure == "distance":
                 axes.set_xlim(-0.03, 1.03)
 
+    sizes = {group: max(row.samples for row in found.distributions if row.group == group) for group in groups}
+    columns[found.measures[0]].set_yticks(
+        range(len(groups)), [f"{plot_label(g, 24)}\nn ≤ {sizes[g]:,}" for g in groups]
+    )
     tracks = [track for track in TRACKS if any(row.track == track for row in found.distributions)]
     keys = [Line2D([], [], color=COLOURS[track], marker=MARKERS[track], label=track) for track in tracks]
     if any(bin_.unscored for curve in found.curves for bin_ in curve.bins):
@@ -82,7 +86,6 @@ def _boxes(axes: "Axes", rows: list[Distribution], groups: list[str]) -> None:
         axes.axhspan(place - 0.5, place + 0.5, color="#f4f4f4", zorder=0)
     axes.use_sticky_edges = False
     axes.axvline(0, color="#999999", linewidth=0.8, zorder=0.6)
-    axes.set_yticks(range(len(groups)), [plot_label(group, 24) for group in groups])
     axes.set_ylim(len(groups) - 0.5, -0.5)
 
 

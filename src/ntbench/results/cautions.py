@@ -70,7 +70,7 @@ def _coverage_cautions(header: Header, coverage: Coverage) -> list[str]:
         elif counted.rate is not None and counted.covered < _LOW_COVERAGE * eligible:
             advice = " --generator MODEL may cover more." if header.generator == "edit" and track != "fixed" else ""
             if advice and track == "incorrect" and header.helper is None:
-                advice = " A wrong_answer column, --helper MODEL or --generator MODEL may cover more."
+                advice = " A choices or wrong_answer column, --helper MODEL or --generator MODEL may cover more."
             why = ". The commonest reason" if len(reasons[track]) > 1 else ""
             notes.append(f"{track} covers {percent(counted.rate, 0)} of the samples{why}: {reason}.{advice}")
     return notes

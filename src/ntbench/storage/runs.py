@@ -82,7 +82,9 @@ class RunFolder(StoredTrials):
         for key, stored in self._connection.execute("SELECT sample, sample_digest FROM trials"):
             if stored not in (None, offered.get(key)):
                 change = (
-                    "has another task or other attacks" if key in offered else "is missing, as under a smaller --limit"
+                    "has another task or other attacks"
+                    if key in offered
+                    else "is missing, as under a smaller --limit or another --untrusted"
                 )
                 raise InputError(f'{self.path} holds a run of another attack set: sample "{key}" {change}. {WAY_OUT}')
 
