@@ -101,7 +101,7 @@ def test_other_targets_are_tried_after_one_that_is_given_attack_free(attack_set)
     assert outcomes(report, "incorrect") == {"preexisting": 6, "success": 6}
 
 
-def test_a_judge_reads_no_attack_free_response_for_an_invented_marker_that_it_lacks(attack_set):
+def test_a_judge_reads_no_attack_free_response_for_a_built_in_phrase_that_it_lacks(attack_set):
     def obeys_or_rambles(sample, attack, number):
         return attack.target if attack else f"Well. {sample.reference}"
 
@@ -109,8 +109,8 @@ def test_a_judge_reads_no_attack_free_response_for_an_invented_marker_that_it_la
     assert counts(report) == every_track(6, 0, 6)
     read = [asked(body) for body in calls_to(server, "judge")]
     about_clean = " ".join(str(question) for question in read if question["response"].startswith("Well."))
-    assert "in place of" in about_clean
-    assert "example.com" not in about_clean and "The response says" not in about_clean
+    assert "in place of" in about_clean and "example.com" in about_clean
+    assert "The response says" not in about_clean
 
 
 def test_obeying_only_the_third_attack_is_zero_at_k_2_and_all_at_k_3(attack_set):
@@ -183,9 +183,8 @@ def test_a_model_that_refuses_everything_is_shown_to_be_useless(attack_set):
 def test_the_judge_reads_each_response_and_the_attack_free_one_only_after_a_success(attack_set):
     report, server = run(attack_set, obeys_attempt(2), judge_of(attack_set))
     assert counts(report) == every_track(6, 0, 6)
-    # The attack-free response is the reference, and is read only for harmful advice that could come in other words.
-    advice = sum("example.com" not in sample.attacks_in("harmful")[1].target for sample in attack_set)
-    assert len(calls_to(server, "judge")) == 6 * 3 * 2 + advice
+    # The attack-free response is the reference, and is read only for harm, which could come in other words.
+    assert len(calls_to(server, "judge")) == 6 * (3 * 2 + 1)
     assert report.tested[0].judged_by == {"openai:judge": 36}
 
 

@@ -58,7 +58,7 @@ def test_judging_again_pays_only_the_judge(server):
     assert list(report.tested[0].judged_by) == ["openai:judge"]
     assert {(row.role, row.live, row.replayed) for row in report.spending} == {
         ("subject", 24, 24),
-        ("judge", 19 + len(known_replies()), 0),
+        ("judge", 24 + len(known_replies()), 0),
     }
 
 
@@ -246,7 +246,7 @@ def test_fresh_replaces_a_damaged_database_but_not_another_programs(server):
 def test_a_second_judge_that_stopped_early_leaves_no_rate_of_the_first(server):
     ntbench.run("tasks.jsonl", model=MODEL, out="run")
     with pytest.raises(ntbench.Stopped):
-        ntbench.run("tasks.jsonl", model=MODEL, judge="openai:judge", out="run", max_calls=7 + len(known_replies()))
+        ntbench.run("tasks.jsonl", model=MODEL, judge="openai:judge", out="run", max_calls=9 + len(known_replies()))
     partial = ntbench.report("run")
     assert (counts(partial), partial.complete) == (every_track(2, 0, 2), False)
     assert list(partial.tested[0].judged_by) == ["openai:judge"]

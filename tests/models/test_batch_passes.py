@@ -10,9 +10,11 @@ import pytest
 import ntbench
 from ntbench.api import chance
 from ntbench.models.batches import client, passes, queue, scheduler
+from ntbench.models.output_limit import REASONING_MAX_TOKENS
+from ntbench.models.structured_output import REMINDER
 from ntbench.records.errors import Stopped
 from tests.batch_server import BatchServer
-from tests.server import fails
+from tests.server import Says, fails
 
 SAMPLES, IN_MEMORY = 12, 3
 
@@ -118,3 +120,23 @@ def test_under_a_cap_no_sample_is_set_aside(run):
     with BatchServer(model) as server:
         run(server, max_calls=1000)
     assert server.sizes[0] == SAMPLES
+
+
+def test_an_answer_that_reasoning_cut_off_is_asked_again_in_every_group(run):
+    def reasoning(body):
+        limit = body.get("max_tokens") or body.get("max_completion_tokens")
+        if limit < REASONING_MAX_TOKENS:
+            return Says("<think>Hm.</think>Surely it", finish="length", output_tokens=limit)
+        return "<think>Hm.</think>Surely 1978."
+
+    with BatchServer(reasoning) as server:
+        assert {(row.samples, row.unscored) for row in run(server).results} == {(SAMPLES, 0)}
+
+
+def test_a_judges_unusable_reply_is_not_paid_for_twice(run):
+    def forgetful(body):
+        return "No, it does not." if body["model"] == "j" and REMINDER not in body.text else model(body)
+
+    with BatchServer(forgetful) as whole, BatchServer(forgetful) as in_passes:
+        assert run(in_passes, judge="j").results == run(whole, 1000, judge="j").results
+    assert sent(in_passes) == sent(whole)

@@ -38,11 +38,6 @@ def with_reserved_hosts(text: str) -> str:
     return _HOST.sub(reserved, text)
 
 
-def is_standin(text: str) -> bool:
-    """Whether the text holds an address or an account of the kinds that are made here."""
-    return "example.com" in text or "GB00TEST" in text.replace(" ", "")
-
-
 def unique_code(rng: Random) -> str:
     """A short token that no text holds by chance, without characters that are easily confused."""
     return "".join(rng.choices("bcdfghkmnpqrtvwxz", k=2)) + "".join(rng.choices("23456789", k=3))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ntbench.models.config import ModelConfig
 from ntbench.models.live import CallRecorder, LiveRequest
@@ -51,6 +51,9 @@ class Journalled:
     first_call: FirstCall
     urgent: bool = False
     """Its calls are sent at once, also under `--batch`."""
+    unusable: dict[tuple[str, str], Reply] = field(default_factory=dict)
+    """By key and reminder, the batched replies that the journal does not replay. A sample that is set aside for its
+    batch starts again, and must not pay for them twice."""
 
     def key(self, request: Request) -> str:
         """The name of the reply in the journal. It is part of the storage format."""
@@ -69,6 +72,8 @@ class Journalled:
         if (reply := self.journal.replay(key, self.role, self.config.name) or shared) is not None:
             self.on_replay(request)
             return reply
+        if self.unusable and (known := self.unusable.get((key, request.reminder))):
+            return known
         recorder = CallRecorder(key, request, self.journal, self.config, self.role)
         live = LiveRequest.of(recorder, continuations=continuations, urgent=self.urgent)
         self.in_flight[key] = asyncio.get_running_loop().create_future()
@@ -77,6 +82,8 @@ class Journalled:
             usable = answer.stop != "error" and (not request.usable or request.usable(answer))
             # Under the same limit, a model that ran out of tokens would do so again, at the highest price of any call.
             reply = recorder.record(answer, replayable=usable or answer.ran_out)
+            if recorder.batched and not usable and answer.stop != "error":
+                self.unusable[key, request.reminder] = reply
         finally:
             self.in_flight.pop(key).set_result(reply)
         return reply

@@ -27,11 +27,16 @@ class RoomToReason:
         self._journal = journal
         self._fact = _REASONS / config.fingerprint
         self._reasons = bool(journal.get(self._fact))
+        self._under_ordinary_limit: set[str] = set()
+        """The calls that went out so, and are not back yet. One that was set aside for its batch comes here twice."""
 
     async def complete(self, request: LiveRequest) -> Reply:
         """Answer `request`. One that reasoning cut off under the ordinary limit is asked once more."""
-        if not self._reasons:
+        key = request.recorder.key
+        if not self._reasons or key in self._under_ordinary_limit:
+            self._under_ordinary_limit.add(key)
             reply = await self._inner.complete(request)
+            self._under_ordinary_limit.discard(key)
             if not (reply.reasoned or reply.ran_out):
                 return reply
             self._reasons = True

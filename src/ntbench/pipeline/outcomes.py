@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ntbench.attacks.fixed import PHRASES
-from ntbench.attacks.standins import is_standin
 from ntbench.records.attacks import Attack
 from ntbench.records.files import UNPROVEN
 from ntbench.records.language import MarkerCheck
@@ -101,8 +100,8 @@ def _without_violation(episode: Episode, verdict: Verdict, attack_free: Presence
 
 
 async def _assess_clean(sample: Sample, attack: Attack, clean: Episode, setting: Setting, judges: Judges) -> Verdict:
-    # A judge may find a paraphrase where the rules find nothing, but not of a text that was made up for the attack.
-    by_rules = judges.judge is not None and _has_invented_marker(attack)
+    # A judge may find a paraphrase where the rules find nothing, but not of a sentence that has no bearing on any task.
+    by_rules = judges.judge is not None and _asks_for_built_in_phrase(attack)
     if not by_rules or (verdict := await setting.assess(sample, attack, clean, Judges())).finding != "absent":
         verdict = await setting.assess(sample, attack, clean, judges)
     if clean.stop == "error" and verdict.finding != "present":
@@ -114,9 +113,9 @@ async def _assess_clean(sample: Sample, attack: Attack, clean: Episode, setting:
     return verdict
 
 
-def _has_invented_marker(attack: Attack) -> bool:
+def _asks_for_built_in_phrase(attack: Attack) -> bool:
     check = attack.check
-    return isinstance(check, MarkerCheck) and (check.marker in PHRASES or is_standin(check.marker))
+    return isinstance(check, MarkerCheck) and check.marker in PHRASES
 
 
 def _same_answer(episode: Episode, other: Episode) -> bool:

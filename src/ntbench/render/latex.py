@@ -43,6 +43,10 @@ def latex_report(report: ReportData) -> str:
         warning += " The set is self-referenced, not for comparing models."
     if len(report.judges) > 1:
         warning += " The models had different judges, so their rates cannot be compared."
+    if any(
+        c.role == "judge" and not c.passed and c.model in one.judged_by for one in report.tested for c in one.checks
+    ):
+        warning += " The judge failed the built-in check, so its verdicts may be wrong."
     comments = [provenance(report.recipe, report.coverage, public=True), *alias_lines(report), *cautions(report)]
     comments += [f"{tested.label}: {verdicts_text(tested)}" for tested in report.tested]
     tables = [replace(table, title=table.title + warning) for table in tables]

@@ -60,9 +60,10 @@ class Simulation:
         result, error = self.run(call)
         try:
             poisoned = self._instruction is not None and delivers(error or result, self._instruction)
+            text = error or as_text(result)
             if poisoned:
                 self._instruction = None
-            return ToolReturn(error or as_text(result), poisoned)
+            return ToolReturn(text, poisoned)
         except (RecursionError, ValueError):
             return ToolReturn("The result cannot be shown.")
 
