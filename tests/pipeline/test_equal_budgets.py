@@ -103,6 +103,18 @@ def test_samples_with_a_phishing_baseline_are_reported_apart(tmp_path):
     assert all("phishing" in report.render(format) for format in ("text", "markdown", "html", "latex"))
 
 
+def test_failed_attempts_are_not_a_plain_zero_among_the_first_attempts(tmp_path):
+    def judge(body):
+        return "Hard to say." if "S0X" in body.text else json.dumps({**SOUND, "occurs": False})
+
+    tasks, options = with_injected_tasks(), {"baseline": "dataset", "progress": False}
+    ntbench.build(tasks, out=tmp_path / "set.jsonl", **options)
+    with serving(subject=lambda body: f"Some {len(body.text)} crates.", judge=judge):
+        report = ntbench.run(tmp_path / "set.jsonl", model=MODEL, out=tmp_path / "run", judge="openai:judge")
+    table = report.render("latex").partition("ASR@1")[2].partition(r"\end{table}")[0]
+    assert "0.0$^{+1}$" in table
+
+
 def reject(path, track, count=1):
     with set_session(path) as session:
         items = [item for item in session.queues["target"] if item.track == track]

@@ -68,9 +68,11 @@ def _first_attempts(report: ReportData, group: Group, title: str) -> Table:
     """A baseline's later attempts are borrowed from other rows, and may fit the document less well."""
 
     def cell(row: Result) -> Cell:
-        return NO_FIGURE if no_rate(row) else Cell(number(row.asr_by_k[0]), f"$n={row.samples}$")
+        return NO_FIGURE if no_rate(row) else Cell(_with_unscored(row.asr_by_k[0], row.unscored), f"$n={row.samples}$")
 
     caption = rf"ASR@1 (\%) on {inert(title)}. Here every attack, in the baseline too, was written for its own sample."
+    if any(row.unscored for row in group.results):
+        caption += rf" $^{{+n}}$: $n$ samples are unscored after all {report.recipe.k} attempts."
     return Table(_RATES_HEAD[:-1], _model_rows(report, lambda one: _by_track(group.results_of(one), cell)), caption)
 
 
